@@ -1,0 +1,1 @@
+"""Learn an expensive simulator from as few runs as possible."""

@@ -1,0 +1,93 @@
+"""A campaign as the planner sees it: numbers in the unit cube, with no units and no store."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from doe_engine.plugin.hooks import CriterionPlugin, SurrogatePlugin
+from doe_engine.plugin.protocols import Array
+
+Mask = NDArray[np.bool_]
+Indices = NDArray[np.int64]
+Memory = dict[str, Any]
+"""What the planner carries from one `ask` to the next, as JSON data. Empty at first."""
+
+
+class Domain(Protocol):
+    """The points that may be run."""
+
+    @property
+    def dim(self) -> int:
+        """Columns of the cube: none for a constant, one for each option of a choice, else one."""
+
+    @property
+    def finite(self) -> Array | None:
+        """Every allowed point, where they are a table of candidates or a small enough grid."""
+
+    def snap(self, X: Array) -> Array:
+        """Move points of the cube to whole integers and single choices, each value equally likely."""
+
+    def allows(self, X: Array) -> Mask:
+        """Which of these snapped points meet the constraints."""
+
+
+@dataclass(frozen=True)
+class Output:
+    """A learnt output."""
+
+    name: str
+    encode: Callable[[float], float]
+    """From the user's units to the scale of `History.Y`."""
+
+
+@dataclass(frozen=True)
+class Problem:
+    """What stays the same from run to run. Source 0 is the target; the others go from dear to cheap."""
+
+    domain: Domain
+    outputs: tuple[Output, ...]
+    costs: Array
+    """Shape (sources,)."""
+    gives: Mask
+    """Shape (sources, outputs): which outputs each source gives."""
+    surrogate: SurrogatePlugin
+    criterion: CriterionPlugin
+    seed: int
+    budget: float
+    """Infinite where there is no limit."""
+    stop_error: float | None = None
+
+
+@dataclass(frozen=True)
+class History:
+    """Every run that is not cancelled, in the order of the ids."""
+
+    ids: Indices
+    X: Array
+    """Shape (n, dim). Added runs may lie outside the cube."""
+    sources: Indices
+    Y: Array
+    """Shape (n, outputs), as logarithms for a log-scale output. NaN where there is no result."""
+    pending: Mask
+    failed: Mask
+    spent: float
+    """The cost charged so far, with what pending runs hold."""
+
+
+@dataclass(frozen=True)
+class Proposal:
+    """The runs to make next."""
+
+    X: Array
+    sources: Indices
+    memory: Memory
+    """To be stored with these runs, and given to the next call."""
+    reason: str | None = None
+    """Why there are fewer runs than were asked for."""
+    waiting: bool = False
+    """Whether the results of pending runs could lift that reason."""

@@ -1,0 +1,81 @@
+"""The hooks by which a package registers plugins, and the classes that its plugins extend."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar, Protocol
+
+import numpy as np
+import pluggy
+from pydantic import BaseModel, ConfigDict, PrivateAttr
+
+from doe_engine.plugin.protocols import Context, Data, Parameters, Posterior, Scorer
+
+PROJECT = "doe_engine"
+hookspec = pluggy.HookspecMarker(PROJECT)
+hookimpl = pluggy.HookimplMarker(PROJECT)
+
+Choice = str | Mapping[str, Any]
+"""A plugin's name, or {"name": ..., option: ...}."""
+
+
+class Catalogue(Protocol):
+    """The registered surrogates, for a plugin that builds on others."""
+
+    @property
+    def surrogates(self) -> Mapping[str, type[SurrogatePlugin]]: ...
+
+    def surrogate(self, choice: Choice) -> SurrogatePlugin: ...
+
+
+class Plugin(BaseModel):
+    """A named plugin. Its fields are its options, and its docstring's first line describes it."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True)
+    name: ClassVar[str]
+    _catalogue: Catalogue = PrivateAttr()
+
+    def choice(self) -> dict[str, Any]:
+        """The JSON data from which a registry makes this plugin again."""
+        return {"name": self.name, **self.model_dump(mode="json", exclude_defaults=True)}
+
+    def attach(self, catalogue: Catalogue) -> None:
+        """Called by the registry that made the plugin. Extend it to check options that name other plugins."""
+        self._catalogue = catalogue
+
+
+class SurrogatePlugin(Plugin):
+    """A `Surrogate` with a name and options."""
+
+    multi_source: ClassVar[bool] = False
+    """Whether it learns from cheap sources. If not, its data hold the target alone."""
+
+    @abstractmethod
+    def learn(self, data: Data, start: Parameters | None, rng: np.random.Generator) -> Parameters: ...
+
+    @abstractmethod
+    def fit(self, data: Data, parameters: Parameters) -> Posterior: ...
+
+
+class CriterionPlugin(Plugin):
+    """A `Criterion` with a name and options."""
+
+    def outputs(self, names: Sequence[str]) -> Sequence[str]:
+        """Those of the campaign's learnt outputs that it serves."""
+        return names
+
+    @abstractmethod
+    def scorer(self, posterior: Posterior, context: Context) -> Scorer: ...
+
+
+@hookspec
+def doe_surrogates() -> Sequence[type[SurrogatePlugin]]:
+    """Return the surrogate classes that this package offers."""
+    raise NotImplementedError
+
+
+@hookspec
+def doe_criteria() -> Sequence[type[CriterionPlugin]]:
+    """Return the criterion classes that this package offers."""
+    raise NotImplementedError

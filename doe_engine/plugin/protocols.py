@@ -1,0 +1,118 @@
+"""What a surrogate and a criterion must offer.
+
+Plugins see the unit cube: X has shape (m, d). A surrogate models one output at a time. Source 0 is the
+target, and the others follow from the dearest to the cheapest.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[np.float64]
+Parameters = dict[str, Any]
+"""What a surrogate has learnt, as plain JSON data. The engine stores it."""
+
+TARGET = 0
+
+
+class Runs(NamedTuple):
+    """The finite results of one source: X (n, d) and y (n,). Rows may repeat or lie outside the cube."""
+
+    X: Array
+    y: Array
+
+
+Data = Sequence[Runs]
+"""Runs by source. The target has at least one run; a cheap source may have none."""
+
+
+class Belief(Protocol):
+    """The posterior of one source's noise-free output at m points."""
+
+    @property
+    def mean(self) -> Array:
+        """Shape (m,)."""
+
+    @property
+    def variance(self) -> Array:
+        """Shape (m,), never negative."""
+
+    @property
+    def noise(self) -> Array:
+        """The variance that a run adds to `variance`. Shape (m,), positive."""
+
+    def covariance(self, other: Any, /) -> Array:
+        """With another belief of the same posterior, about any source. Shape (m, m of other)."""
+
+
+class Posterior(Protocol):
+    """An immutable joint distribution of every source's output."""
+
+    def at(self, X: Array, source: int = TARGET, /) -> Belief:
+        """The belief about a source at X. Callers pass a few thousand points at most."""
+
+    def leave_one_out(self) -> tuple[Array, Array]:
+        """For each target run, y minus its prediction from the other runs, and that residual's variance."""
+
+
+@dataclass(frozen=True)
+class Front:
+    """A surface across which the output changes quickly."""
+
+    kind: str
+    level: Callable[[Array], Array]
+    """Points (m, d) to (m,): zero on the front, and -1 and 1 at its two edges."""
+
+
+@dataclass(frozen=True)
+class Findings:
+    """What a posterior can tell its user, if it has a method `findings()` that returns this."""
+
+    summary: str
+    """The model and the reason for it, in a sentence or two that name no input and no unit."""
+    fronts: tuple[Front, ...] = ()
+    trust: Callable[[Array], Array] | None = None
+    """Points (m, d) to (m, sources) shares that sum to one. Column 0 is what no cheap source explains."""
+    contributions: tuple[float, ...] = ()
+    """For each source, the share of the predicted target's variation that comes from it."""
+
+
+class Surrogate(Protocol):
+    """A model in two steps, so that most new runs need only the quick one."""
+
+    def learn(self, data: Data, start: Parameters | None, rng: np.random.Generator) -> Parameters:
+        """Estimate parameters. `start` is what it returned for fewer runs, and must be left unchanged."""
+
+    def fit(self, data: Data, parameters: Parameters) -> Posterior:
+        """Condition on data, which may hold more runs than `parameters` were learnt from. Not random."""
+
+
+@dataclass(frozen=True)
+class Context:
+    """What a criterion knows of one output, which is shifted and scaled to a spread of about one."""
+
+    output: str
+    encode: Callable[[float], float]
+    """From a value in the user's units to the scale of the posterior."""
+    runs: Runs
+    """The target's results."""
+    nodes: Array
+    """Points (q, d) to integrate over, denser where the posterior is uncertain."""
+    weights: Array
+    """Shape (q,): weights @ f(nodes) estimates the mean of f over the domain."""
+
+
+Scorer = Callable[[Array, int], Array]
+"""From points (m, d) and a source to the gain of a run at each, (m,) and never negative."""
+
+
+class Criterion(Protocol):
+    """The worth of a run. The engine adds the gains over outputs and divides by the source's cost."""
+
+    def scorer(self, posterior: Posterior, context: Context) -> Scorer:
+        """Prepare to score runs. The posterior is already conditioned on the pending ones."""
