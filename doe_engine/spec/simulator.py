@@ -1,0 +1,134 @@
+"""How a source is run, and where: the campaign file's `simulator` and `cluster` keys.
+
+These models check form alone and touch no file, so a campaign's results can be read on a machine that
+lacks its simulator. The runner checks that the files exist.
+"""
+
+from __future__ import annotations
+
+import re
+import shlex
+from pathlib import PurePath
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+
+PLACEHOLDER = re.compile(r"\{\{[ \t]*([^{}\n]*?)[ \t]*\}\}")
+"""`{{ name }}`, which stands for an input's value in a template or a command."""
+
+MAX_WORKERS = 1024
+MAX_JOBS = 10_000
+
+
+def _listed(value: Any) -> Any:
+    return [value] if isinstance(value, str) else value
+
+
+def _words(command: Any) -> Any:
+    if isinstance(command, str):
+        # The spaces within a placeholder must not split a word.
+        joined = PLACEHOLDER.sub(lambda found: "{{" + found[1].replace(" ", "\0") + "}}", command)
+        command = [word.replace("\0", " ") for word in shlex.split(joined)]
+    if isinstance(command, list):
+        for word in command:
+            if isinstance(word, dict | bool):
+                raise ValueError("put quotes around each word such as '{{ x }}' or 'true' in the command")
+            if word in ("|", ">", ">>", "<", "2>&1", "&&"):
+                raise ValueError(f"no shell runs the command, so {word!r} cannot work; call a script instead")
+    return command
+
+
+def _pattern(text: str) -> str:
+    try:
+        groups = re.compile(text).groups
+    except re.error as error:
+        raise ValueError(f"{text!r} is not a regular expression: {error}") from None
+    if groups != 1:
+        raise ValueError(
+            f"'{text}' needs exactly one group in parentheses, around the number, as in 'lift = (\\S+)'; "
+            "write \\( and \\) for parentheses in the text"
+        )
+    return text
+
+
+def _function(text: str) -> str:
+    module, _, name = text.rpartition(":")
+    if not module or not all(part.isidentifier() for part in name.split(".")):
+        raise ValueError(f"{text!r} must name a file or module and a function, as in 'model.py:simulate'")
+    return text
+
+
+def _inside_run_folder(name: str) -> str:
+    if PurePath(name).is_absolute() or ".." in PurePath(name).parts:
+        raise ValueError(
+            f"{name!r} must lie in the run's own folder, or runs could read each other's results"
+        )
+    return name
+
+
+class _Settings(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
+
+
+class SimulatorSpec(_Settings):
+    """A Python function or an external command. Paths are relative to the campaign file."""
+
+    python: Annotated[str, AfterValidator(_function)] | None = None
+    command: Annotated[list[str], BeforeValidator(_words), Field(min_length=1)] | None = None
+    templates: Annotated[list[str], BeforeValidator(_listed)] = []
+    files: Annotated[list[str], BeforeValidator(_listed)] = []
+    read: dict[str, Annotated[str, AfterValidator(_pattern)]] = {}
+    read_from: Annotated[str, AfterValidator(_inside_run_folder)] | None = None
+    timeout: float | None = Field(None, gt=0, allow_inf_nan=False)
+    retries: int = Field(0, ge=0, le=100)
+    env: dict[str, str] = {}
+
+    @model_validator(mode="after")
+    def _is_of_one_kind(self) -> Self:
+        if (self.python is None) == (self.command is None):
+            raise ValueError("give either python: 'model.py:simulate' or command: [program, argument, ...]")
+        if self.python and (self.read or self.read_from):
+            raise ValueError("a Python simulator returns its outputs, so remove read and read_from")
+        if self.read_from and PurePath(self.read_from) in map(PurePath, self.templates):
+            raise ValueError(
+                f"read_from names the template {self.read_from!r}; name a file that the run writes"
+            )
+        return self
+
+
+class TlsSpec(_Settings):
+    """PEM files with which to reach a `tls://` scheduler. The key may be part of the certificate's file."""
+
+    ca_file: str
+    cert: str
+    key: str | None = None
+
+
+class ClusterSpec(_Settings):
+    """Workers on this machine, an existing scheduler, or batch jobs, whose other keys go to dask-jobqueue."""
+
+    model_config = ConfigDict(extra="allow")
+
+    workers: int | None = Field(None, ge=1, le=MAX_WORKERS)
+    scheduler: str | None = None
+    tls: TlsSpec | None = None
+    jobqueue: Literal["slurm", "pbs", "sge", "lsf", "oar", "moab", "htcondor"] | None = None
+    jobs: int = Field(1, ge=1, le=MAX_JOBS)
+
+    @model_validator(mode="after")
+    def _is_of_one_kind(self) -> Self:
+        if self.model_extra and not self.jobqueue:
+            raise ValueError(
+                f"unknown key {next(iter(self.model_extra))!r}; the keys are "
+                f"{', '.join(type(self).model_fields)}, and with jobqueue those of dask-jobqueue"
+            )
+        kinds = [key for key in ("workers", "scheduler", "jobqueue") if getattr(self, key)]
+        if len(kinds) > 1:
+            raise ValueError(f"give only one of {' and '.join(kinds)}")
+        if self.jobs > 1 and not self.jobqueue:
+            raise ValueError(
+                "jobs needs a batch system, such as jobqueue: slurm; on this machine use workers"
+            )
+        if self.tls and not (self.scheduler or "").startswith("tls://"):
+            raise ValueError("tls needs a scheduler whose address starts with tls://")
+        return self
