@@ -6,14 +6,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Protocol
 
-import numpy as np
-from numpy.typing import NDArray
-
+from doe_engine.gp.arrays import Array as Array
+from doe_engine.gp.arrays import Indices as Indices
+from doe_engine.gp.arrays import Mask as Mask
 from doe_engine.plugin.hooks import CriterionPlugin, SurrogatePlugin
-from doe_engine.plugin.protocols import Array
 
-Mask = NDArray[np.bool_]
-Indices = NDArray[np.int64]
 Memory = dict[str, Any]
 """What the planner carries from one `ask` to the next, as JSON data. Empty at first."""
 

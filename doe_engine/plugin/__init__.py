@@ -1,1 +1,33 @@
-"""."""
+"""What a plugin is written against."""
+
+from doe_engine.plugin.hooks import CriterionPlugin, SurrogatePlugin, hookimpl
+from doe_engine.plugin.protocols import (
+    TARGET,
+    Array,
+    Belief,
+    Context,
+    Data,
+    Findings,
+    Front,
+    Parameters,
+    Posterior,
+    Runs,
+    Scorer,
+)
+
+__all__ = [
+    "TARGET",
+    "Array",
+    "Belief",
+    "Context",
+    "CriterionPlugin",
+    "Data",
+    "Findings",
+    "Front",
+    "Parameters",
+    "Posterior",
+    "Runs",
+    "Scorer",
+    "SurrogatePlugin",
+    "hookimpl",
+]

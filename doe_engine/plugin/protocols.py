@@ -11,9 +11,9 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
-from numpy.typing import NDArray
 
-Array = NDArray[np.float64]
+from doe_engine.gp.arrays import Array as Array
+
 Parameters = dict[str, Any]
 """What a surrogate has learnt, as plain JSON data. The engine stores it."""
 

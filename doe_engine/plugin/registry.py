@@ -86,7 +86,9 @@ class Registry:
         else:
             raise PluginError(f"{kind!r} must extend SurrogatePlugin or CriterionPlugin.")
         if holder is not kind:
-            raise PluginError(f"The plugin name {kind.name!r} is taken by {holder.__module__}. Choose another.")
+            raise PluginError(
+                f"The plugin name {kind.name!r} is taken by {holder.__module__}. Choose another."
+            )
 
     def _make(self, role: str, known: Mapping[str, type[P]], choice: Choice | P) -> P:
         if isinstance(choice, Plugin):
@@ -95,7 +97,9 @@ class Registry:
         options = dict(choice) if isinstance(choice, Mapping) else {"name": choice}
         name = options.pop("name", None)
         if not isinstance(name, str) or name not in known:
-            left_out = "".join(f" The package {key!r} did not load: {why}" for key, why in self.broken.items())
+            left_out = "".join(
+                f" The package {key!r} did not load: {why}" for key, why in self.broken.items()
+            )
             raise PluginError(f"Unknown {role} {name!r}. Choose from: {', '.join(sorted(known))}.{left_out}")
         try:
             plugin = known[name](**options)

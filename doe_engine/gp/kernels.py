@@ -1,0 +1,187 @@
+"""Covariance functions, with the two products of their derivatives that a fit needs."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+from scipy.spatial.distance import cdist
+
+from doe_engine.gp.arrays import Array
+from doe_engine.gp.maps import Map
+from doe_engine.gp.prior import Prior, spans
+from doe_engine.gp.profiles import Profile
+
+
+class Gram(NamedTuple):
+    """A kernel's matrix on the runs. With Kⱼ = ∂K/∂θⱼ, no n × n × p array is ever formed."""
+
+    K: Array
+    pull: Callable[[Array], Array]
+    """From a symmetric W to Σ W ∘ Kⱼ, of shape (p,)."""
+    push: Callable[[Array], Array]
+    """From a vector α to the columns Kⱼ α, of shape (n, p)."""
+
+
+class Kernel(Protocol):
+    prior: Prior
+
+    def gram(self, theta: Array, X: Array) -> Gram: ...
+
+    def embed(self, theta: Array, X: Array) -> Any:
+        """All that `cross` and `diagonal` need to know of θ and these points."""
+
+    def cross(self, a: Any, b: Any, /) -> Array:
+        """A new matrix of covariances between two embedded sets."""
+
+    def diagonal(self, a: Any, /) -> Array: ...
+
+
+class Radial:
+    """k(‖T(x) − T(x′)‖²): a stationary profile on a map's latent coordinates."""
+
+    def __init__(self, profile: Profile, warp: Map) -> None:
+        self.profile, self.warp, self.prior = profile, warp, warp.prior
+        self._by_parameter = np.eye(len(warp.prior))[warp.movers]
+
+    def gram(self, theta: Array, X: Array) -> Gram:
+        U, D = self.warp.derivatives(theta, X)
+        moved = self.warp.moved
+        # Differences, unlike the expansion in `cross`, keep close points' matrix positive definite.
+        K, G = self.profile.value_and_slope(cdist(U, U, "sqeuclidean"))
+
+        def pull(W: Array) -> Array:
+            M = W * G
+            np.fill_diagonal(M, 0)
+            dU = M @ U - M.sum(axis=1)[:, None] * U
+            gradient: Array = 2 * np.einsum("ne,ne->e", dU[:, moved], D) @ self._by_parameter
+            return gradient
+
+        def push(alpha: Array) -> Array:
+            # (Kⱼα)ᵢ = −Σₗ Gᵢₗ αₗ (uᵢ − uₗ)(Dᵢ − Dₗ), with the product of differences expanded.
+            u, weighted = U[:, moved], alpha[:, None] * D
+            slope = G @ (alpha[:, None] * U) - (G @ alpha)[:, None] * U
+            columns: Array = (
+                D * slope[:, moved] + u * (G @ weighted) - G @ (u * weighted)
+            ) @ self._by_parameter
+            return columns
+
+        return Gram(K, pull, push)
+
+    def embed(self, theta: Array, X: Array) -> Array:
+        """Rows (u, ‖u‖², 1), from which one matrix product gives every squared distance."""
+        U = self.warp(theta, X)
+        rows = np.ones((len(U), U.shape[1] + 2))
+        rows[:, :-2] = U
+        rows[:, -2] = np.einsum("nq,nq->n", U, U)
+        return rows
+
+    def cross(self, a: Array, b: Array, /) -> Array:
+        partner = -2 * b
+        partner[:, -2], partner[:, -1] = 1, b[:, -2]
+        return self.profile.value(a @ partner.T)
+
+    def diagonal(self, a: Array, /) -> Array:
+        return np.ones(len(a))
+
+
+class Additive:
+    """Σⱼ exp(2aⱼ) k((xⱼ − x′ⱼ)²/ℓⱼ²): an effect of each input alone. θ = (log(1/ℓ), a)."""
+
+    def __init__(self, profile: Profile, dim: int) -> None:
+        self.profile, self._dim = profile, dim
+        self.prior = Prior.join([Prior.of(1.0, 1.5, -4.0, 5.0, dim), Prior.of(-2.0, 3.0, -16.0, 12.0, dim)])
+
+    def gram(self, theta: Array, X: Array) -> Gram:
+        U, variances = self.embed(theta, X)
+        r2 = np.square(U[:, :, None] - U[:, None, :])
+        k, G = self.profile.value_and_slope(r2.copy())
+        r2 *= G
+        factors = np.concatenate([-variances, 2 * variances])
+        flat = (self._dim, -1)
+        return Gram(
+            (variances @ k.reshape(flat)).reshape(k.shape[1:]),
+            lambda W: factors * np.concatenate([r2.reshape(flat) @ W.ravel(), k.reshape(flat) @ W.ravel()]),
+            lambda alpha: factors * np.concatenate([r2 @ alpha, k @ alpha]).T,
+        )
+
+    def embed(self, theta: Array, X: Array) -> tuple[Array, Array]:
+        return np.ascontiguousarray((X * np.exp(theta[: self._dim])).T), np.exp(2 * theta[self._dim :])
+
+    def cross(self, a: tuple[Array, Array], b: tuple[Array, Array], /) -> Array:
+        K = np.zeros((a[0].shape[1], b[0].shape[1]))
+        for u, v, variance in zip(a[0], b[0], a[1], strict=True):
+            gaps = np.subtract.outer(u, v)
+            k = self.profile.value(np.square(gaps, out=gaps))
+            k *= variance
+            K += k
+        return K
+
+    def diagonal(self, a: tuple[Array, Array], /) -> Array:
+        return np.full(a[0].shape[1], a[1].sum())
+
+
+class Modulated:
+    """e(x) k(x, x′) e(x′), where log e is a map of width one whose entries are its parameters in order."""
+
+    def __init__(self, log_envelope: Map, kernel: Kernel) -> None:
+        self.log_envelope, self.kernel = log_envelope, kernel
+        self.prior = Prior.join([log_envelope.prior, kernel.prior])
+        self._split = len(log_envelope.prior)
+
+    def gram(self, theta: Array, X: Array) -> Gram:
+        level, D = self.log_envelope.derivatives(theta[: self._split], X)
+        e = np.exp(level)
+        inner, outer = self.kernel.gram(theta[self._split :], X), e * e.T
+        K = inner.K * outer
+
+        def pull(W: Array) -> Array:
+            return np.concatenate([2 * np.einsum("il,il->i", W, K) @ D, inner.pull(W * outer)])
+
+        def push(alpha: Array) -> Array:
+            own = D * (K @ alpha)[:, None] + K @ (D * alpha[:, None])
+            return np.concatenate([own, e * inner.push(e[:, 0] * alpha)], axis=1)
+
+        return Gram(K, pull, push)
+
+    def embed(self, theta: Array, X: Array) -> tuple[Array, Any]:
+        return np.exp(self.log_envelope(theta[: self._split], X)), self.kernel.embed(theta[self._split :], X)
+
+    def cross(self, a: tuple[Array, Any], b: tuple[Array, Any], /) -> Array:
+        K = self.kernel.cross(a[1], b[1])
+        K *= a[0]
+        K *= b[0].T
+        return K
+
+    def diagonal(self, a: tuple[Array, Any], /) -> Array:
+        return a[0][:, 0] ** 2 * self.kernel.diagonal(a[1])
+
+
+class Sum:
+    """The covariance of a sum of independent processes."""
+
+    def __init__(self, *kernels: Kernel) -> None:
+        self.kernels = kernels
+        self.prior = Prior.join(kernel.prior for kernel in kernels)
+        self._parts = list(zip(kernels, spans(len(kernel.prior) for kernel in kernels), strict=True))
+
+    def gram(self, theta: Array, X: Array) -> Gram:
+        grams = [kernel.gram(theta[at], X) for kernel, at in self._parts]
+        return Gram(
+            sum((gram.K for gram in grams[1:]), grams[0].K),
+            lambda W: np.concatenate([gram.pull(W) for gram in grams]),
+            lambda alpha: np.concatenate([gram.push(alpha) for gram in grams], axis=1),
+        )
+
+    def embed(self, theta: Array, X: Array) -> list[Any]:
+        return [kernel.embed(theta[at], X) for kernel, at in self._parts]
+
+    def cross(self, a: list[Any], b: list[Any], /) -> Array:
+        first, *others = map(lambda kernel, u, v: kernel.cross(u, v), self.kernels, a, b)
+        for K in others:
+            first += K
+        return np.asarray(first)
+
+    def diagonal(self, a: list[Any], /) -> Array:
+        return np.asarray(sum(kernel.diagonal(u) for kernel, u in zip(self.kernels, a, strict=True)))

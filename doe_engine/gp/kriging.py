@@ -1,0 +1,93 @@
+"""The exact posterior of a Gaussian process."""
+
+from __future__ import annotations
+
+from functools import cached_property
+
+import numpy as np
+from scipy.linalg import blas
+
+from doe_engine.gp.arrays import Array
+from doe_engine.gp.likelihood import Likelihood, solve_lower
+from doe_engine.gp.process import Process, is_flat, jitter
+
+
+class Kriging:
+    """A process at fixed θ, conditioned on runs, with the trend's uncertainty (universal kriging)."""
+
+    def __init__(self, process: Process, theta: Array, X: Array, y: Array) -> None:
+        self.process, self.theta, self.X, self.y = process, theta, X, y
+        self.centre = float(y.mean())
+        self.embedded = process.kernel.embed(theta[:-1], X)
+        self.jitter = jitter(len(X))
+        while True:
+            try:
+                self.likelihood = Likelihood(
+                    process.gram(theta, X, self.jitter).K, y - self.centre, process.trend(X)
+                )
+                break
+            except np.linalg.LinAlgError:
+                if self.jitter > 1:
+                    raise
+                self.jitter *= 10
+        if is_flat(y):
+            # Equal results give no scale but their size, and each further one makes a constant likelier.
+            self.variance = (abs(self.centre) or 1.0) ** 2 / len(y) ** 4
+        else:
+            # Student's variance, as σ² is estimated. It keeps the intervals of very few runs wide.
+            self.variance = self.likelihood.misfit / max(self.likelihood.freedom - 2, 0.25)
+
+    def at(self, X: Array, source: int = 0, /) -> KrigingBelief:
+        return KrigingBelief(self, X)
+
+    def leave_one_out(self) -> tuple[Array, Array]:
+        """Residuals αᵢ/Pᵢᵢ and their variances σ²/Pᵢᵢ, at fixed θ."""
+        precision = self.likelihood.precision_diagonal()
+        return self.likelihood.alpha / precision, self.variance / precision
+
+
+class KrigingBelief:
+    """With k the covariances with the runs, v = L⁻¹k and h = C⁻¹f − (L⁻¹FC⁻′)′v:
+
+    mean = f′β + k′α, and covariance = σ²(k(x, x′) − v′v′ + h′h′).
+    """
+
+    def __init__(self, kriging: Kriging, X: Array) -> None:
+        self._kriging, self._kernel, likelihood = kriging, kriging.process.kernel, kriging.likelihood
+        self.embedded = self._kernel.embed(kriging.theta[:-1], X)
+        self._k = self._kernel.cross(self.embedded, kriging.embedded)
+        self._trend = solve_lower(likelihood.trend_factor, kriging.process.trend(X).T)
+        self.mean: Array = (
+            kriging.centre + likelihood.trend_weights @ self._trend + self._k @ likelihood.alpha
+        )
+
+    @cached_property
+    def factors(self) -> tuple[Array, Array]:
+        """v (n, m) and h (f, m)."""
+        likelihood = self._kriging.likelihood
+        v = blas.dtrmm(1.0, likelihood.whitener, self._k.T, lower=True, overwrite_b=True)
+        return v, self._trend - likelihood.trend_basis.T @ v
+
+    @cached_property
+    def variance(self) -> Array:
+        v, h = self.factors
+        share = self._kernel.diagonal(self.embedded) - np.vecdot(v.T, v.T) + np.einsum("fm,fm->m", h, h)
+        variance: Array = self._kriging.variance * np.maximum(share, 0)
+        return variance
+
+    @cached_property
+    def noise(self) -> Array:
+        kriging = self._kriging
+        share = np.exp(kriging.theta[-1]) + kriging.jitter * self._kernel.diagonal(self.embedded)
+        noise: Array = kriging.variance * share
+        return noise
+
+    def covariance(self, other: KrigingBelief, /) -> Array:
+        (v, h), (other_v, other_h) = self.factors, other.factors
+        scale = self._kriging.variance
+        # Both products accumulate into the prior covariance, seen in column order through its transpose.
+        total = self._kernel.cross(self.embedded, other.embedded).T
+        total = blas.dgemm(-scale, other_v, v, beta=scale, c=total, trans_a=True, overwrite_c=True)
+        total = blas.dgemm(scale, other_h, h, beta=1.0, c=total, trans_a=True, overwrite_c=True)
+        covariance: Array = total.T
+        return covariance

@@ -1,0 +1,99 @@
+"""The restricted likelihood of a Gaussian vector with a linear trend."""
+
+from __future__ import annotations
+
+from functools import cached_property
+
+import numpy as np
+from scipy.linalg import blas, lapack
+
+from doe_engine.gp.arrays import Array
+
+
+def cholesky(K: Array) -> Array:
+    """The lower factor of a symmetric matrix, which it may overwrite."""
+    L: Array
+    # A symmetric matrix's transpose is itself in the column order that LAPACK wants.
+    L, failed = lapack.dpotrf(K.T, lower=True, overwrite_a=True)
+    if failed:
+        raise np.linalg.LinAlgError("The covariance is not positive definite: add noise to its diagonal.")
+    return L
+
+
+def solve_lower(L: Array, B: Array) -> Array:
+    """L⁻¹B, for a matrix B."""
+    solution: Array = blas.dtrsm(1.0, L, B, lower=True)
+    return solution
+
+
+class Likelihood:
+    """y ~ N(Fβ, σ²K), with β integrated out. Overwrites K.
+
+    Without `variance`, σ² takes its most likely value y′Py/(n − f).
+    """
+
+    def __init__(self, K: Array, y: Array, F: Array, variance: float | None = None) -> None:
+        self.L = cholesky(K)
+        white = solve_lower(self.L, np.column_stack([F, y]))
+        self.trend_factor = cholesky(white[:, :-1].T @ white[:, :-1])
+        """The factor C of F′K⁻¹F."""
+        self.trend_basis: Array = solve_lower(self.trend_factor, white[:, :-1].T).T
+        """L⁻¹F C⁻′, whose columns are orthonormal."""
+        self.trend_weights: Array = self.trend_basis.T @ white[:, -1]
+        """C′β."""
+        self.residual: Array = white[:, -1] - self.trend_basis @ self.trend_weights
+        """L⁻¹(y − Fβ)."""
+        self.misfit = max(float(self.residual @ self.residual), 1e-200)
+        """y′Py."""
+        self.freedom = len(y) - F.shape[1]
+        self._profiled = variance is None
+        self.variance = self.misfit / max(self.freedom, 1) if variance is None else variance
+
+    @property
+    def value(self) -> float:
+        """The negative log likelihood, up to a constant that depends on n − f alone."""
+        volume = np.log(self.L.diagonal()).sum() + np.log(self.trend_factor.diagonal()).sum()
+        return float(volume + (self.freedom * np.log(self.variance) + self.misfit / self.variance) / 2)
+
+    @cached_property
+    def alpha(self) -> Array:
+        alpha: Array = blas.dtrsv(self.L, self.residual, lower=True, trans=1)
+        return alpha
+
+    @cached_property
+    def whitener(self) -> Array:
+        """L⁻¹. Multiplying by it is much quicker than solving with L."""
+        inverse: Array = lapack.dtrtri(self.L, lower=True)[0]
+        return inverse
+
+    def sensitivity(self) -> Array:
+        """∂value/∂K = (P − αα′/σ²)/2."""
+        lower = lapack.dlauum(self.whitener, lower=True)[0]
+        rest = np.column_stack([self.whitener.T @ self.trend_basis, self.alpha / np.sqrt(self.variance)])
+        lower = blas.dsyrk(-0.5, rest, beta=0.5, c=lower, lower=True, overwrite_c=True)
+        W: Array = lower.T + lower
+        np.fill_diagonal(W, lower.diagonal())
+        return W
+
+    def whiten(self, V: Array) -> Array:
+        """Z such that Z′Z = V′PV."""
+        Z: Array = blas.dtrmm(1.0, self.whitener, V, lower=True)
+        Z -= self.trend_basis @ (self.trend_basis.T @ Z)
+        return Z
+
+    def information(self, pushed: Array) -> Array:
+        """The average information V′PV/(2σ²) from the columns V = Kⱼα: a Hessian that is never indefinite.
+
+        It averages the observed and expected information, in which the costly trace terms cancel.
+        """
+        Z = self.whiten(pushed)
+        if self._profiled:
+            Z -= np.outer(self.residual, self.residual @ Z / self.misfit)
+        return Z.T @ Z / (2 * self.variance)
+
+    def precision_diagonal(self) -> Array:
+        """Pᵢᵢ. The leave-one-out residuals are αᵢ/Pᵢᵢ, with variance σ²/Pᵢᵢ."""
+        whole = np.einsum("li,li->i", self.whitener, self.whitener)
+        of_trend = np.square(self.trend_basis.T @ self.whitener).sum(axis=0)
+        diagonal: Array = np.maximum(whole - of_trend, 1e-12 * whole)
+        return diagonal

@@ -1,0 +1,47 @@
+"""Fitting a stationary process: the start of every other model, and the model of where runs fail."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from doe_engine.gp.arrays import Array
+from doe_engine.gp.kernels import Radial
+from doe_engine.gp.maps import Scale
+from doe_engine.gp.optimise import Optimum
+from doe_engine.gp.process import NOISE_START, Process
+from doe_engine.gp.profiles import PROFILES
+
+MOST_LEARNT = 1200
+"""Hyperparameters come from at most this many runs; more would hardly move them."""
+_FEW = 150  # Up to this many runs, several starts cost little.
+
+
+def stationary_process(profile: str, dim: int) -> Process:
+    return Process(Radial(PROFILES[profile], Scale(dim)))
+
+
+def thinned(X: Array, y: Array, count: int, rng: np.random.Generator) -> tuple[Array, Array]:
+    """At most `count` of the runs, at random."""
+    if len(y) <= count:
+        return X, y
+    kept = rng.choice(len(y), count, replace=False)
+    return X[kept], y[kept]
+
+
+def learn_stationary(
+    process: Process, X: Array, y: Array, rng: np.random.Generator, start: Array | None = None
+) -> Optimum:
+    """The best θ from `start` and from afresh. Many runs begin from the fit of a third of them."""
+    X, y = thinned(X, y, MOST_LEARNT, rng)
+    if len(y) > _FEW:
+        if start is None:
+            start = learn_stationary(process, *thinned(X, y, len(y) // 3, rng), rng).theta
+        return refine(process, X, y, start)
+    rough = np.append(process.start[:-1] + 1.2, NOISE_START + 4)
+    starts = [process.start, rough if start is None else start]
+    return min((process.learn(X, y, theta) for theta in starts), key=lambda optimum: optimum.value)
+
+
+def refine(process: Process, X: Array, y: Array, start: Array) -> Optimum:
+    """A few steps on many runs, where each is dear and the last small gains change no prediction."""
+    return process.learn(X, y, start, steps=12, tolerance=len(y) / 200)

@@ -1,0 +1,40 @@
+"""Learning where a source's runs fail."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy.special import ndtr
+
+from doe_engine.gp.kriging import Kriging
+from doe_engine.gp.stationary import learn_stationary, stationary_process, thinned
+from doe_engine.loop.problem import Array, Mask
+from doe_engine.plugin.derived import predict
+
+Chance = Callable[[Array], Array]
+"""From points (m, d) to the probability (m,) that a run there gives a result."""
+
+_MOST_RUNS = 400
+_LEAST_CHANCE = 1e-6  # Never zero: where all else is used up or as bad, something must still be chosen.
+
+
+def success_chance(X: Array, succeeded: Mask, rng: np.random.Generator) -> Chance:
+    """A rough process on the labels ±1, and the probability that it is positive.
+
+    Failures that follow no pattern are fitted as noise, and then steer nothing.
+    """
+    if succeeded.all() or not succeeded.any():
+        return lambda X: np.ones(len(X))
+    # Failures may be a small share of many runs, so thinning must not lose them.
+    labels = np.where(succeeded, 1.0, -1.0)
+    kept = [thinned(X[side], labels[side], _MOST_RUNS // 2, rng) for side in (succeeded, ~succeeded)]
+    X, labels = (np.concatenate(parts) for parts in zip(*kept, strict=True))
+    process = stationary_process("matern32", X.shape[1])
+    kriging = Kriging(process, learn_stationary(process, X, labels, rng).theta, X, labels)
+
+    def chance(X: Array) -> Array:
+        mean, variance = predict(kriging, X)
+        return np.asarray(np.maximum(ndtr(mean / np.sqrt(variance)), _LEAST_CHANCE))
+
+    return chance

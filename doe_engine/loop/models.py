@@ -1,0 +1,60 @@
+"""The models of a campaign's outputs, as pure functions of its runs and its memory."""
+
+from __future__ import annotations
+
+import json
+import zlib
+from functools import partial
+
+import numpy as np
+
+from doe_engine.errors import DoeError
+from doe_engine.gp.threads import one_thread
+from doe_engine.loop.fitting import NEW_STATE, FittedOutput, State, is_due, results, settle
+from doe_engine.loop.problem import History, Memory, Problem
+from doe_engine.plugin.protocols import TARGET, Parameters
+
+
+def stream(seed: int, step: int, purpose: str) -> np.random.Generator:
+    """Random numbers that depend on nothing that happened in this process."""
+    return np.random.default_rng([seed, step, zlib.crc32(purpose.encode())])
+
+
+class Models:
+    """Learns and fits each output. What it keeps only saves time, and never changes a result."""
+
+    def __init__(self, problem: Problem) -> None:
+        self._problem = problem
+        self._learnt: dict[int, tuple[object, Parameters]] = {}
+
+    def fit(self, history: History, memory: Memory, output: int, *, thrifty: bool = False) -> FittedOutput:
+        """Learn from every result, or if `thrifty`, only once enough of them are new."""
+        problem = self._problem
+        name, data = problem.outputs[output].name, results(problem, history, output)
+        counts = [len(runs.y) for runs in data]
+        if not counts[TARGET]:
+            raise DoeError(f"The target has no result for {name!r} yet. Tell or add at least one run of it.")
+        state, surprised = settle(memory.get("outputs", {}).get(name, NEW_STATE), history, output)
+        if is_due(state["counts"], counts, surprised) if thrifty else state["counts"] != counts:
+            key = (state["parameters"], [part.tobytes() for runs in data for part in runs])
+            if output not in self._learnt or self._learnt[output][0] != key:
+                with one_thread():
+                    rng = stream(problem.seed, sum(counts), "learn")
+                    parameters = problem.surrogate.learn(data, state["parameters"], rng)
+                self._learnt[output] = key, self._as_stored(parameters)
+            state = {**state, "parameters": self._learnt[output][1], "counts": counts}
+        return self.restore(history, state, output)
+
+    def restore(self, history: History, state: State, output: int) -> FittedOutput:
+        """The model at a stored state, with no learning."""
+        rng = partial(stream, self._problem.seed, len(history.ids))
+        return FittedOutput(self._problem, history, output, state, rng)
+
+    def _as_stored(self, parameters: Parameters) -> Parameters:
+        """Through JSON and back, so that a surrogate sees the same data whether or not it was reopened."""
+        try:
+            stored: Parameters = json.loads(json.dumps(parameters, allow_nan=False))
+        except (TypeError, ValueError) as error:
+            name = self._problem.surrogate.name
+            raise DoeError(f"The surrogate {name!r} must learn finite JSON data: {error}.") from None
+        return stored

@@ -1,0 +1,97 @@
+"""Drawing points that may be run, and spreading runs evenly among them."""
+
+from __future__ import annotations
+
+from functools import lru_cache
+
+import numpy as np
+from scipy.spatial.distance import cdist
+
+from doe_engine.errors import DoeError
+from doe_engine.loop.problem import Array, Domain, Indices, Mask
+
+MOST_DRAWS = 2**20
+"""Constraints that fewer than about one point in this many meets are taken to be a mistake."""
+_SAME = 1e-7  # Points closer than this along every input are one place.
+
+
+@lru_cache(maxsize=8)
+def _sobol(dim: int, power: int) -> Array:
+    from scipy.stats import qmc  # It takes most of a second to import, and predicting does not need it.
+
+    return np.asarray(qmc.Sobol(dim, rng=0).random_base2(power))
+
+
+def admit(domain: Domain, X: Array) -> Array:
+    """Snap points into the domain, and keep those that it allows."""
+    snapped = domain.snap(np.clip(X, 0, 1))
+    return snapped[domain.allows(snapped)]
+
+
+def draw(domain: Domain, count: int, rng: np.random.Generator) -> Array:
+    """Up to `count` allowed points, evenly spread; so are the first ones of them."""
+    if domain.finite is not None:
+        return domain.finite[rng.choice(len(domain.finite), min(count, len(domain.finite)), replace=False)]
+    sequence = _sobol(domain.dim, (count - 1).bit_length())
+    found, total = [], 0
+    for rounds in range(1, MOST_DRAWS // len(sequence) + 2):
+        found.append(admit(domain, (sequence + rng.random(domain.dim)) % 1))
+        total += len(found[-1])
+        if total >= count or (rounds >= 16 and total >= 256):
+            break
+    if not total:
+        raise DoeError(
+            f"None of {MOST_DRAWS:,} points meets the constraints. Loosen them, or widen the bounds."
+        )
+    return np.concatenate(found)[:count]
+
+
+def locate(X: Array, used: Array) -> Indices:
+    """For each point, a row of `used` at the same place, or −1."""
+    # Equal points have nearly equal projections, so sorting leaves few pairs to compare.
+    direction = np.cos(np.arange(1, X.shape[1] + 1) ** 1.5) / X.shape[1]
+    order = np.argsort(known := used @ direction)
+    first, last = np.searchsorted(known[order], X @ direction + [[-_SAME], [_SAME]])
+    found = np.full(len(X), -1)
+    for row in np.flatnonzero(last > first):
+        near = order[first[row] : last[row]]
+        found[row] = near[np.abs(used[near] - X[row]).max(axis=1) <= _SAME].max(initial=-1)
+    return found
+
+
+def unused(X: Array, used: Array) -> Mask:
+    return locate(X, used) < 0
+
+
+def open_points(domain: Domain, used: Array, count: int, rng: np.random.Generator) -> Array:
+    """Up to `count` allowed points that have not been run. Empty only if a finite domain is used up."""
+    if domain.finite is None:
+        X = draw(domain, count, rng)
+        return X[unused(X, used)]
+    left = np.flatnonzero(unused(domain.finite, used))
+    return domain.finite[rng.choice(left, min(count, len(left)), replace=False)]
+
+
+def fill(pool: Array, used: Array, count: int, chance: Array) -> Array:
+    """Choose up to `count` of the pool, each where runs are scarcest (kernel herding).
+
+    A point scores its mean likeness to the pool less its mean likeness to the runs. Unlike the largest
+    distance, that does not drive runs to the boundary. `chance`, that a run succeeds, weights the pool.
+    """
+    reference = slice(256)
+    wanted = _likeness(pool, pool[reference]) @ chance[reference] / chance[reference].sum()
+    used = used[-2000:]
+    crowding, runs = _likeness(pool, used).sum(axis=1), len(used)
+    crowding[chance < chance.max() / 2] = np.inf
+    chosen: list[int] = []
+    while len(chosen) < count and np.isfinite(crowding).any():
+        chosen.append(int(np.argmax(wanted - crowding / (runs + len(chosen) + 1))))
+        crowding += _likeness(pool, pool[chosen[-1:]])[:, 0]
+        crowding[chosen[-1]] = np.inf
+    return pool[chosen]
+
+
+def _likeness(A: Array, B: Array) -> Array:
+    """A product of one-input exponentials, so that runs spread along each input as well as in the whole."""
+    likeness: Array = np.exp(cdist(A, B, "cityblock") * (-2 / np.sqrt(A.shape[1])))
+    return likeness

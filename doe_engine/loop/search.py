@@ -1,0 +1,158 @@
+"""Maximising the criterion over points and sources, one run after another."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from doe_engine.loop.fitting import FittedOutput, Survey
+from doe_engine.loop.problem import Array, History, Indices, Mask, Problem
+from doe_engine.loop.sampling import admit, open_points, unused
+from doe_engine.plugin.compose import Rescaled, conditioned
+from doe_engine.plugin.protocols import TARGET, Belief, Context, Posterior, Runs, Scorer
+
+NODES = 512
+"""Points that a criterion integrates over."""
+CANDIDATES = 320
+"""Points screened for each source."""
+_RESCORED = 48  # The best candidates of the last screening that are scored again after each choice.
+_SEEDS, _CHILDREN = 3, 12  # Local refinement scatters children around the best few points.
+_RADII = (0.3, 0.1, 0.03)  # Of the scatter in each round, over the spacing of the runs.
+
+
+@dataclass(frozen=True)
+class Choice:
+    x: Array
+    source: int
+    gain: float
+    """Per unit cost."""
+
+
+class _Remembering:
+    """A posterior that computes its belief at the nodes once for a whole batch."""
+
+    def __init__(self, base: Posterior, nodes: Array) -> None:
+        self._base, self._nodes, self._belief = base, nodes, base.at(nodes)
+        self.leave_one_out = base.leave_one_out
+
+    def at(self, X: Array, source: int = TARGET, /) -> Belief:
+        return self._belief if X is self._nodes and source == TARGET else self._base.at(X, source)
+
+
+def importance_nodes(survey: Survey, count: int, rng: np.random.Generator) -> tuple[Array, Array]:
+    """Resample the survey where the variance is high, as on a thin front, with weights that undo the bias."""
+    mass = survey.chance / survey.chance.sum()
+    doubt = mass * survey.variance
+    density = mass / 4 + (doubt / doubt.sum() if doubt.sum() > 0 else mass) * 3 / 4
+    drawn = np.searchsorted(np.cumsum(density)[:-1], (np.arange(count) + rng.random()) / count)
+    rows, repeats = np.unique(drawn, return_counts=True)
+    return survey.X[rows], repeats * mass[rows] / density[rows] / count
+
+
+class _Goal:
+    """One output as the criterion sees it: at a spread of one, and knowing of the pending runs."""
+
+    def __init__(self, fitted: FittedOutput, nodes: int, rng: np.random.Generator) -> None:
+        problem, history, survey = fitted.problem, fitted.history, fitted.survey
+        X, y = fitted.data[TARGET]
+        shift, unit, output = float(y.mean()), survey.spread, problem.outputs[fitted.output]
+        self.context = Context(
+            output.name,
+            lambda value: (output.encode(value) - shift) / unit,
+            Runs(X, (y - shift) / unit),
+            *importance_nodes(survey, nodes, rng),
+        )
+        self.fitted, self._criterion = fitted, problem.criterion
+        self.gives: Mask = problem.gives[:, fitted.output] & (
+            np.arange(len(problem.costs)) < len(fitted.data)
+        )
+        rows = history.pending & self.gives[history.sources]
+        standard = Rescaled(fitted.posterior, shift=shift, unit=unit)
+        self._posterior = _Remembering(
+            conditioned(standard, history.X[rows], history.sources[rows]), self.context.nodes
+        )
+
+    def scorer(self, X: Array, sources: Indices) -> Scorer:
+        """The gain of a run once these further runs are made, times its chance of giving a result."""
+        rows = self.gives[sources]
+        gain = self._criterion.scorer(conditioned(self._posterior, X[rows], sources[rows]), self.context)
+        # The cube weighs against failure more than the loss of one run would: a failure teaches the model
+        # nothing, so the variance that drew the run there would draw the next one too.
+        return lambda X, source: gain(X, source) * self.fitted.chances[source](X) ** 3
+
+
+class Search:
+    """Chooses runs one by one, each knowing of those before it."""
+
+    def __init__(
+        self, problem: Problem, history: History, outputs: Sequence[FittedOutput], rng: np.random.Generator
+    ) -> None:
+        self._problem, self._history, self._rng = problem, history, rng
+        self._goals = [_Goal(fitted, NODES, rng) for fitted in outputs]
+        self._X, self._sources = np.empty((0, problem.domain.dim)), np.empty(0, dtype=np.int64)
+        self._screened: dict[int, tuple[Array, Array]] = {}
+        self._scorers = [goal.scorer(self._X, self._sources) for goal in self._goals]
+
+    def best(self, source: int) -> Choice | None:
+        """The best screened run of a source; None if it has no point left."""
+        if source in self._screened and len(self._sources) % _RESCORED:
+            # Gains only fall as runs are added, so the best is nearly always among those that were best.
+            X, gains = self._screened[source]
+            top = np.argsort(-gains)[:_RESCORED]
+            gains[top] = self._gains(X[top], source)
+            X, gains = X[top], gains[top]
+        else:
+            X = self._candidates(source)
+            X, gains = self._screened[source] = X, self._gains(X, source)
+        if not len(X) or gains.max() < 0:
+            return self.best(source) if len(X) and self._screened.pop(source) else None
+        return Choice(X[gains.argmax()], source, float(gains.max()))
+
+    def take(self, choice: Choice) -> Array:
+        """Refine a choice locally, and let the next ones know of it."""
+        x = choice.x if self._problem.domain.finite is not None else self._refine(choice)
+        self._X, self._sources = np.vstack([self._X, x]), np.append(self._sources, choice.source)
+        self._scorers = []
+        return x
+
+    def _used(self, source: int) -> Array:
+        history = self._history
+        return np.concatenate([history.X[history.sources == source], self._X[self._sources == source]])
+
+    def _gains(self, X: Array, source: int) -> Array:
+        """Per unit cost; −1 at a place that this source has run."""
+        self._scorers = self._scorers or [goal.scorer(self._X, self._sources) for goal in self._goals]
+        total = np.zeros(len(X))
+        for goal, scorer in zip(self._goals, self._scorers, strict=True):
+            if goal.gives[source] and len(X):
+                total += np.nan_to_num(scorer(X, source))
+        return np.where(unused(X, self._used(source)), total / self._problem.costs[source], -1.0)
+
+    def _candidates(self, source: int) -> Array:
+        """Nodes, which gather where the model is unsure, some moved to the boundary, and an even sample."""
+        domain, rng = self._problem.domain, self._rng
+        nodes = np.concatenate([goal.context.nodes for goal in self._goals])
+        nodes = nodes[rng.choice(len(nodes), min(len(nodes), CANDIDATES * 3 // 4), replace=False)]
+        if domain.finite is not None:
+            even = open_points(domain, self._used(source), 4 * CANDIDATES, rng)
+            return np.concatenate([nodes[unused(nodes, self._used(source))], even])
+        outward = admit(domain, 0.5 + 1.25 * (nodes[: CANDIDATES // 8] - 0.5))
+        return np.concatenate([nodes, outward, open_points(domain, self._used(source), CANDIDATES // 8, rng)])
+
+    def _refine(self, choice: Choice) -> Array:
+        """Random local search, which needs no derivative and keeps to integers, choices and constraints."""
+        domain, (X, gains) = self._problem.domain, self._screened[choice.source]
+        first = not len(self._sources)
+        top = np.argsort(-gains)[:_SEEDS]
+        X, gains = (X[top], gains[top]) if first else (choice.x[None], np.array([choice.gain]))
+        spacing = (len(self._used(choice.source)) + 1) ** (-1 / domain.dim)
+        for radius in _RADII if len(self._sources) < 8 else _RADII[1:2]:
+            parents = np.resize(X, (_SEEDS * _CHILDREN, domain.dim))
+            children = admit(domain, parents + radius * spacing * self._rng.standard_normal(parents.shape))
+            X, gains = np.concatenate([X, children]), np.append(gains, self._gains(children, choice.source))
+            top = np.argsort(-gains)[:_SEEDS]
+            X, gains = X[top], gains[top]
+        best: Array = X[0]
+        return best

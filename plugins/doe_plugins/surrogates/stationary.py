@@ -1,0 +1,32 @@
+"""Ordinary kriging."""
+
+from __future__ import annotations
+
+from typing import ClassVar
+
+import numpy as np
+
+from doe_engine.gp.kriging import Kriging
+from doe_engine.gp.profiles import ProfileName
+from doe_engine.gp.stationary import learn_stationary, stationary_process
+from doe_engine.plugin import TARGET, Data, Findings, Parameters, Posterior, SurrogatePlugin
+from doe_engine.plugin.compose import Described
+
+
+class Stationary(SurrogatePlugin):
+    """A Gaussian process with one length scale for each input, and estimated noise."""
+
+    name: ClassVar[str] = "stationary"
+    kernel: ProfileName = "matern52"
+    """The correlation's profile, from rough to smooth."""
+
+    def learn(self, data: Data, start: Parameters | None, rng: np.random.Generator) -> Parameters:
+        X, y = data[TARGET]
+        earlier = np.array(start["theta"]) if start else None
+        optimum = learn_stationary(stationary_process(self.kernel, X.shape[1]), X, y, rng, earlier)
+        return {"theta": optimum.theta.tolist()}
+
+    def fit(self, data: Data, parameters: Parameters) -> Posterior:
+        X, y = data[TARGET]
+        kriging = Kriging(stationary_process(self.kernel, X.shape[1]), np.array(parameters["theta"]), X, y)
+        return Described(kriging, lambda: Findings(f"A stationary process with the {self.kernel} profile."))
