@@ -1,0 +1,285 @@
+"""The campaign: ask for runs, tell their results, and predict."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from doe_engine.loop.ledger import Ledger
+from doe_engine.loop.runs import Runs
+from doe_engine.loop.summary import as_html
+from doe_engine.spec.batch import read_batch
+from doe_engine.spec.settings import Settings
+from doe_engine.spec.trial import Trial
+from doe_engine.store.records import ADDED, ASKED, DRIVEN, FAILED, PENDING, Records
+from doe_engine.store.status import Status, summarise
+
+if TYPE_CHECKING:
+    from doe_engine.loop.explanation import Explanation
+    from doe_engine.loop.model import Model, Prediction
+    from doe_engine.loop.planning import Planning
+
+StorePath = str | os.PathLike[str]
+
+
+class Campaign:
+    """A study of one simulator, and of any cheaper sources that resemble it.
+
+    Args:
+        inputs: By name, `(low, high)` or a dict with `low`, `high`, `scale` and `type`, `choices` or `value`.
+        outputs: Names, or by name a dict with `scale` and `learn`. By default "y".
+        sources: By name, a dict with `cost` and `outputs`. By default one source of cost 1.
+        target: The source to learn. By default the first.
+        surrogate: A name, a dict with `name` and options, or a plugin.
+        criterion: The same, for the choice of runs.
+        budget: The most to spend, in the units of the costs.
+        seed: The same seed and the same results give the same trials.
+        store: A zarr folder to keep the runs in. An existing one is resumed.
+        constraints: Conditions on the inputs, such as "vin <= supply - 0.2".
+        candidates: A CSV file or named columns, whose rows are the only points to ask for.
+        stop: `{"error": e}` ends the campaign once the estimated relative error is below e.
+        plugins: Plugin classes, or objects with hooks, beside the installed ones.
+
+    Threads may share a campaign, and processes may share its store.
+    """
+
+    def __init__(
+        self,
+        inputs: Mapping[str, Any],
+        outputs: Sequence[str] | Mapping[str, Any] | None = None,
+        *,
+        sources: Mapping[str, Any] | None = None,
+        target: str | None = None,
+        surrogate: Any = "auto",
+        criterion: Any = "auto",
+        budget: float | None = None,
+        seed: int = 0,
+        store: StorePath | None = None,
+        constraints: Sequence[str] = (),
+        candidates: Any = None,
+        stop: Mapping[str, float] | None = None,
+        plugins: Iterable[object] = (),
+    ) -> None:
+        self._attach(store, plugins, create=True)
+        self._declare(
+            inputs=inputs,
+            outputs=outputs,
+            sources=sources,
+            target=target,
+            surrogate=surrogate,
+            criterion=criterion,
+            budget=budget,
+            seed=seed,
+            constraints=constraints,
+            candidates=candidates,
+            stop=stop,
+        )
+
+    @classmethod
+    def open(cls, store: StorePath, *, plugins: Iterable[object] = (), **changes: Any) -> Campaign:
+        """Go on with a stored campaign. `changes` replace its arguments, and are stored."""
+        campaign = cls.__new__(cls)
+        campaign._attach(store, plugins, create=False)
+        settings = campaign.settings
+        if changes:
+            stored = settings.dump()
+            if settings.target not in (changes.get("sources") or settings.sources):
+                del stored["target"]
+            campaign._declare(**stored | changes)
+        return campaign
+
+    def ask(self, n: int = 1, sources: Sequence[str] | None = None, *, driven: bool = False) -> list[Trial]:
+        """Choose up to n runs, of the given sources or of any. If there are none, `reason` says why.
+
+        `driven` marks them as those of a `run`, so that a later `run` takes them over.
+        """
+        return self._planning.ask(n, sources, DRIVEN if driven else ASKED)
+
+    def tell(
+        self,
+        trial: Trial | int,
+        result: Any,
+        *,
+        cost: float | None = None,
+        seconds: float | None = None,
+        reason: str = "",
+    ) -> None:
+        """Record a number, or a dict by output. NaN is a missing output, for which `reason` may say why.
+
+        A run with no output has failed.
+        """
+        with self._ledger.current() as ledger:
+            ledger.tell(ledger.find(trial), result, reason, cost, seconds)
+
+    def fail(
+        self, trial: Trial | int, reason: str = "", *, cost: float | None = None, seconds: float | None = None
+    ) -> None:
+        """Record a failure. It stays charged, and later runs avoid the place."""
+        with self._ledger.current() as ledger:
+            ledger.fail(ledger.find(trial), reason, cost, seconds)
+
+    def cancel(self, trial: Trial | int) -> None:
+        """Withdraw a pending or failed trial. It is refunded, and says nothing about the place."""
+        with self._ledger.current() as ledger:
+            ledger.cancel(ledger.find(trial))
+
+    def retry(self, trial: Trial | int, *, driven: bool = False) -> Trial:
+        """Make a failed trial pending again, at no further cost. `driven` hands it to a `run`."""
+        with self._ledger.current() as ledger:
+            run = ledger.find(trial)
+            ledger.retry(run, driven=driven)
+            return ledger.trial(run)
+
+    def add(
+        self,
+        X: Any,
+        y: Any = None,
+        source: str | Sequence[str] | None = None,
+        *,
+        reasons: Sequence[str] | None = None,
+    ) -> int:
+        """Record runs made elsewhere, free of budget, and return how many were new.
+
+        Without y, X holds the outputs too. `source` is a name or one for each row, by default the target.
+        """
+        with self._ledger.current() as ledger:
+            return ledger.add(read_batch(ledger.settings, X, y, source, reasons))
+
+    def run(self, simulators: Any, client: Any = None, **options: Any) -> Any:
+        """Ask and tell on dask until the campaign ends. Give one function, or a dict of them by source."""
+        from doe_engine.run import drive
+
+        return drive(self, simulators, client=client, **options)
+
+    def driving(self) -> AbstractContextManager[None]:
+        """Hold the right to drive this campaign, or raise if another `run` has it."""
+        return self._ledger.records.driving()
+
+    def trial(self, trial: Trial | int) -> Trial:
+        """The trial with this id."""
+        with self._ledger.current() as ledger:
+            return ledger.trial(ledger.find(trial))
+
+    def outcome(self, trial: Trial | int) -> tuple[str, str]:
+        """A trial's status and reason."""
+        with self._ledger.current() as ledger:
+            return ledger.outcome(ledger.find(trial))
+
+    @property
+    def pending(self) -> list[Trial]:
+        """The trials asked for and not told."""
+        with self._ledger.current() as ledger:
+            return ledger.trials(PENDING, (ASKED, DRIVEN, ADDED))
+
+    @property
+    def driven(self) -> list[Trial]:
+        """The pending trials that nobody took with `ask`, which a `run` takes over."""
+        with self._ledger.current() as ledger:
+            return ledger.trials(PENDING, (DRIVEN, ADDED))
+
+    @property
+    def failed(self) -> list[Trial]:
+        """The trials that were asked for and have failed."""
+        with self._ledger.current() as ledger:
+            return ledger.trials(FAILED, (ASKED, DRIVEN))
+
+    @property
+    def done(self) -> bool:
+        """Whether the campaign has finished. It has not while a trial is pending."""
+        return self._planning.standing().done
+
+    @property
+    def reason(self) -> str | None:
+        """Why `ask` gives nothing."""
+        return self._planning.standing().reason
+
+    @property
+    def status(self) -> Status:
+        """Counts, cost and the latest estimate of the error. Nothing is fitted."""
+        with self._ledger.current() as ledger:
+            return summarise(ledger.records)
+
+    @property
+    def counts(self) -> dict[str, int]:
+        """Runs by status."""
+        return self.status.counts
+
+    @property
+    def spent(self) -> float:
+        """The cost so far, with what pending runs hold."""
+        return self.status.spent
+
+    @property
+    def runs(self) -> Runs:
+        """Every run, by column name."""
+        with self._ledger.current() as ledger:
+            return Runs.of(ledger.records, ledger.layout)
+
+    @property
+    def settings(self) -> Settings:
+        """What was declared."""
+        with self._ledger.current() as ledger:
+            return ledger.settings
+
+    @property
+    def id(self) -> str:
+        """Stays the same when the campaign is reopened or moved."""
+        with self._ledger.current() as ledger:
+            return ledger.layout.header.id
+
+    @property
+    def store(self) -> Path | None:
+        """The store's absolute path, or None for a campaign in memory."""
+        return self._ledger.records.path
+
+    @property
+    def model(self) -> Model:
+        """The model of the results so far. Later results do not change it."""
+        return self._planning.model()
+
+    def predict(self, X: Any, output: str | None = None) -> Prediction:
+        """The target's output at X, with its uncertainty."""
+        return self.model.predict(X, output)
+
+    def gradient(self, X: Any, output: str | None = None) -> Prediction:
+        """The derivatives of the target's output by each input at X, with their uncertainty."""
+        return self.model.gradient(X, output)
+
+    def explain(self, output: str | None = None) -> Explanation:
+        """What was learnt: the model, its error, its fronts, and what each source gave."""
+        return self.model.explain(output)
+
+    def assess(self) -> dict[str, float]:
+        """Estimate each output's error from all results so far, and keep that for `status`."""
+        return self._planning.assess()
+
+    def __repr__(self) -> str:
+        counts = ", ".join(f"{count} {status}" for status, count in self.counts.items())
+        return f"<Campaign in {self.store or 'memory'}: {counts}>"
+
+    def _repr_html_(self) -> str:
+        return as_html(self.settings, self.status)
+
+    def _attach(self, store: StorePath | None, plugins: Iterable[object], *, create: bool) -> None:
+        self._plugins = tuple(plugins)
+        if store is None and create:
+            self._ledger = Ledger(Records())
+        else:
+            from doe_engine.store.disk import DiskRecords  # A campaign in memory needs no zarr.
+
+            self._ledger = Ledger(DiskRecords(store, create=create))
+
+    def _declare(self, **arguments: Any) -> None:
+        settings = self._planning.resolve(Settings.parse(arguments))
+        with self._ledger.current() as ledger:
+            ledger.declare(settings, target_named=arguments.get("target") is not None)
+
+    @cached_property
+    def _planning(self) -> Planning:
+        from doe_engine.loop.planning import Planning  # Telling and exporting need no scipy and no plugin.
+
+        return Planning(self._ledger, self._plugins)

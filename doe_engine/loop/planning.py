@@ -1,0 +1,147 @@
+"""What a campaign asks of its planner. The slow work is done on a snapshot, with the write lock free."""
+
+from __future__ import annotations
+
+import json
+import zlib
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from numbers import Integral
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from doe_engine.errors import DoeError, SpecError
+from doe_engine.loop.layout import Layout
+from doe_engine.loop.ledger import Ledger
+from doe_engine.loop.model import Model
+from doe_engine.loop.problem import Proposal
+from doe_engine.loop.snapshot import Snapshot, make_history, make_planner
+from doe_engine.plugin.registry import Registry
+from doe_engine.spec import limits
+from doe_engine.spec.settings import Settings
+from doe_engine.spec.trial import Trial
+from doe_engine.store.records import ASKED
+from doe_engine.store.status import basis, failing, summarise
+
+SHAPES_THE_FIT = ("inputs", "outputs", "sources", "target", "surrogate", "constraints", "candidates")
+"""When one of these settings changes, what the planner remembers no longer holds."""
+
+
+class Standing(NamedTuple):
+    """Whether a campaign has finished, and why `ask` gives nothing."""
+
+    done: bool
+    reason: str | None
+
+
+class Planning:
+    """Keeps a planner, with its fits, for as long as the settings stay the same."""
+
+    def __init__(self, ledger: Ledger, plugins: Iterable[object]) -> None:
+        self._ledger = ledger
+        self._records = ledger.records
+        self._registry = Registry(plugins)
+        self._layout: Layout | None = None
+        self._model: tuple[int, Model] | None = None
+        self._shortfall: tuple[int, str | None] = (-1, None)
+        """The records' revision after the latest `ask`, and why it gave fewer runs than were wanted."""
+
+    def resolve(self, settings: Settings) -> Settings:
+        """Check the surrogate and the criterion, and put them in the form in which they are stored."""
+        key = "surrogate"
+        try:
+            surrogate = self._registry.surrogate(settings.surrogate)
+            key = "criterion"
+            criterion = self._registry.criterion(settings.criterion)
+            criterion.outputs(settings.learnt)
+        except DoeError as error:
+            raise SpecError((key,), str(error)) from None
+        return replace(settings, surrogate=surrogate.choice(), criterion=criterion.choice())
+
+    def ask(self, count: int, sources: Sequence[str] | None, origin: int) -> list[Trial]:
+        """Choose runs and enter them as pending."""
+        if not isinstance(count, Integral) or not 0 <= count <= limits.BATCH:
+            raise DoeError(f"Ask for a whole number of runs up to {limits.BATCH:,}, not {count!r:.80}.")
+        if count == 0:
+            return []
+        with self._records.asking():
+            while True:
+                with self._ledger.current():
+                    if origin == ASKED and failing(self._records):
+                        return []
+                    before = self._snapshot()
+                allowed = _allowed(before.settings, sources)
+                proposal = before.planner.propose(before.history, before.memory, int(count), allowed)
+                with self._ledger.current():
+                    # Another process may have resumed the campaign with other bounds meanwhile.
+                    if self._ledger.settings is before.settings:
+                        trials = self._enter(before, proposal, origin, final=bool(allowed.all()))
+                        break
+        if not trials and self.standing().done:
+            self.assess()
+        return trials
+
+    def standing(self) -> Standing:
+        with self._ledger.current():
+            now, status = self._snapshot(), summarise(self._records)
+            revision, shortfall = self._shortfall
+            passing = shortfall if revision == self._records.revision else None
+        reason = now.planner.exhausted(now.history, now.memory) or status.reason
+        if reason and (pending := status.counts["pending"]):
+            return Standing(False, f"{reason.rstrip('.')}. Waiting for the results of {pending} pending.")
+        return Standing(reason is not None, reason or passing)
+
+    def model(self) -> Model:
+        with self._ledger.current():
+            if self._model is None or self._model[0] != self._records.revision:
+                self._model = self._records.revision, Model(self._snapshot())
+            return self._model[1]
+
+    def assess(self) -> dict[str, float]:
+        """Estimate the errors afresh, and store them with the reason for stopping, if there is one."""
+        with self._ledger.current():
+            now, rests_on = self._snapshot(), basis(self._records.rows)
+        errors = now.planner.assess(now.history, now.memory)
+        reason = now.planner.exhausted(now.history, now.memory)
+        with self._ledger.current():
+            if self._ledger.settings is now.settings:
+                self._note(errors=errors, **({"reason": reason, "basis": rests_on} if reason else {}))
+        return errors
+
+    def _snapshot(self) -> Snapshot:
+        layout = self._ledger.layout
+        if layout is not self._layout:
+            self._planner = make_planner(layout.settings, self._registry)
+            shaping = [layout.header.settings[key] for key in SHAPES_THE_FIT]
+            self._fingerprint = zlib.crc32(json.dumps(shaping).encode())
+            self._layout = layout
+        note = self._records.note("planner")
+        memory = note["memory"] if note.get("fingerprint") == self._fingerprint else {}
+        return Snapshot(layout.settings, self._planner, make_history(self._records, layout), memory)
+
+    def _enter(self, before: Snapshot, proposal: Proposal, origin: int, *, final: bool) -> list[Trial]:
+        """Store a proposal. `final` says that no source was left out, so that its reason holds for all."""
+        records, memory = self._records, proposal.memory
+        rows, cancelled = basis(records.rows)
+        unchanged = rows - cancelled == len(before.history.ids)
+        # The runs go last: if a note cannot be written, no trial is left pending that nobody was given.
+        records.set_note("planner", {"fingerprint": self._fingerprint, "memory": memory})
+        if final and unchanged and proposal.reason and not proposal.waiting:
+            verdict = {"reason": proposal.reason, "basis": [rows + len(proposal.X), cancelled]}
+        else:
+            verdict = {"reason": None} if len(proposal.X) else {}
+        if memory != before.memory:
+            verdict |= {"errors": memory.get("errors", {}), "curve": memory.get("curve", [])}
+        self._note(**verdict)
+        trials = self._ledger.enter(before.settings.space.exact(proposal.X), proposal.sources, origin)
+        self._shortfall = records.revision, proposal.reason
+        return trials
+
+    def _note(self, **entries: Any) -> None:
+        self._records.set_note("verdict", self._records.note("verdict") | entries)
+
+
+def _allowed(settings: Settings, sources: Sequence[str] | None) -> Any:
+    names = settings.source_names if sources is None else [sources] if isinstance(sources, str) else sources
+    return np.isin(np.arange(len(settings.sources)), [settings.source_index(name) for name in names])

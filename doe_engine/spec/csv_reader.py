@@ -1,0 +1,200 @@
+"""Points and runs from CSV files, as people and spreadsheets save them."""
+
+from __future__ import annotations
+
+import math
+import os
+import re
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass
+from functools import cache, partial
+from itertools import compress
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from doe_engine.errors import DoeError, unknown
+from doe_engine.spec.columns import CellError, Column
+from doe_engine.spec.csv_writer import unguard
+from doe_engine.spec.inputs import options_of
+from doe_engine.spec.sheet import Sheet, spelling
+from doe_engine.spec.space import Space
+
+if TYPE_CHECKING:
+    from doe_engine.spec.settings import Settings
+
+GAPS = frozenset({"", "na", "n/a", "#n/a", "#nv", "null", "none", "-", "–", "—"})
+"""Ways to write that a value is missing, beside NaN."""
+MARK_NAMES = {".": "point", ",": "comma"}
+GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}([.,' ’\u00a0\u202f])\d{3}(\1\d{3})*(?=$|(?!\1)[.,]\d*$)")
+"""The whole part of a number whose thousands are set apart."""
+
+
+@dataclass(frozen=True)
+class ImportedRuns:
+    """For `campaign.add(columns, source=sources, reasons=reasons)`."""
+
+    columns: dict[str, Column]
+    sources: list[str]
+    reasons: list[str]
+
+
+def read_points(
+    path: str | os.PathLike[str],
+    space: Space,
+    rename: Mapping[str, str] | None = None,
+    decimal: str | None = None,
+) -> dict[str, Column]:
+    """Every input's column, with constants filled in. `rename` maps the file's names to the campaign's."""
+    sheet = Sheet(path, space.varying, _constants(space), rename or {})
+    return _read_columns(sheet, space, (), decimal)
+
+
+def read_runs(
+    path: str | os.PathLike[str],
+    settings: Settings,
+    source: str | None = None,
+    source_column: str | None = None,
+    rename: Mapping[str, str] | None = None,
+    decimal: str | None = None,
+) -> ImportedRuns:
+    """The runs in a file. An export's columns for the source, the status and the reason are understood."""
+    space = settings.space
+    if source is not None and source_column is not None:
+        raise DoeError("Name either the source or its column, not both.")
+    renamed = {**(rename or {}), **({source_column: "run_source"} if source_column else {})}
+    optional = [*_constants(space), *settings.outputs, "run_source", "run_status", "run_reason"]
+    sheet = Sheet(path, space.varying, optional, renamed)
+    if not sheet.cells.keys() & settings.outputs.keys():
+        raise sheet.error(
+            sheet.header_line, f"No column is named as an output: {', '.join(settings.outputs)}."
+        )
+    if "run_status" in sheet.cells:
+        ended = [status.casefold() not in ("pending", "cancelled") for status in sheet.cells["run_status"]]
+        sheet.lines = list(compress(sheet.lines, ended))
+        sheet.cells = {name: list(compress(cells, ended)) for name, cells in sheet.cells.items()}
+    columns = _read_columns(sheet, space, settings.outputs, decimal)
+    gap = np.full(len(sheet.lines), np.nan)
+    return ImportedRuns(
+        dict.fromkeys(settings.outputs, gap) | columns,
+        _read_sources(sheet, settings, source),
+        [unguard(reason) for reason in sheet.cells.get("run_reason", [""] * len(sheet.lines))],
+    )
+
+
+def _constants(space: Space) -> list[str]:
+    return [name for name in space.names if name not in space.varying]
+
+
+def _read_sources(sheet: Sheet, settings: Settings, source: str | None) -> list[str]:
+    if source is not None:
+        return [settings.source_names[settings.source_index(source)]] * len(sheet.lines)
+    if "run_source" in sheet.cells:
+
+        def read_source(text: str) -> str:
+            if (name := spelling(text, settings.sources)) is None:
+                raise ValueError(unknown("source", text, settings.sources))
+            return name
+
+        return _convert(sheet, "run_source", cache(read_source))
+    if column := sheet.column_naming(settings.sources.keys() - {settings.target}):
+        raise sheet.error(
+            sheet.header_line,
+            f"The column {column!r} seems to name each run's source. Give it as the source column, "
+            "or name the one source of all rows.",
+        )
+    return [settings.target] * len(sheet.lines)
+
+
+def _read_columns(
+    sheet: Sheet, space: Space, outputs: Collection[str], decimal: str | None
+) -> dict[str, Column]:
+    options = {name: options_of(kind) for name, kind in space.inputs.items()} | dict.fromkeys(outputs)
+    options = {name: known for name, known in options.items() if name in sheet.cells}
+    numeric = [name for name, known in options.items() if not any(isinstance(o, str) for o in known or ())]
+    mark = _decimal_mark(sheet, numeric, decimal)
+    columns: dict[str, Column] = {}
+    for name, known in options.items():
+        if known:
+            columns[name] = np.array(
+                _convert(sheet, name, cache(partial(_option, known, mark))), dtype=object
+            )
+        else:
+            columns[name] = np.array(_convert(sheet, name, partial(_number, mark)), dtype=np.float64)
+    try:
+        return columns | space.columns(space.values(columns))
+    except CellError as error:
+        text = sheet.cells[error.column][error.row]
+        problem = f"Give {error.wanted}, not {repr(text[:80]) if text else 'an empty cell'}."
+        raise sheet.error(sheet.lines[error.row], problem, error.column) from None
+
+
+def _convert(sheet: Sheet, name: str, read: Callable[[str], Any]) -> list[Any]:
+    values: list[Any] = []
+    for line, text in zip(sheet.lines, sheet.cells[name], strict=True):
+        try:
+            values.append(read(text))
+        except ValueError as error:
+            raise sheet.error(line, str(error), name) from None
+    return values
+
+
+def _decimal_mark(sheet: Sheet, numeric: list[str], decimal: str | None) -> str:
+    """The mark of the first number that can be read in only one way."""
+    if decimal is not None:
+        if decimal not in MARK_NAMES:
+            raise DoeError(f"The decimal mark is '.' or ',', not {decimal!r}.")
+        return decimal
+    doubt = None
+    for row, line in enumerate(sheet.lines):
+        for name in numeric:
+            text = sheet.cells[name][row]
+            readings = [mark for mark in MARK_NAMES if _parse(text, mark) is not None]
+            if len(readings) == 1:
+                return readings[0]
+            # 1.234 is a plain decimal, except in the files of spreadsheets that write decimal commas.
+            suspect = "," in text or ("." in text and sheet.delimiter == ";")
+            if readings and suspect and not doubt:
+                doubt = line, name, text
+    if doubt:
+        line, name, text = doubt
+        raise sheet.error(
+            line,
+            f"{text!r} may have a decimal mark or a thousands mark. Say which is the decimal mark.",
+            name,
+        )
+    return "."
+
+
+def _parse(text: str, mark: str) -> float | None:
+    """A number with this decimal mark, which may have grouped thousands or Fortran's exponent."""
+    text = text.replace("−", "-").lower().replace("d", "e")
+    if (grouped := GROUPED.match(text)) and grouped[1] != mark:
+        text = text.replace(grouped[1], "")
+    if "_" in text or ("," if mark == "." else ".") in text:
+        return None
+    try:
+        return float(text.replace(mark, "."))
+    except ValueError:
+        return None
+
+
+def _number(mark: str, text: str) -> float:
+    if (value := _parse(text, mark)) is not None:
+        return value
+    if text.casefold() in GAPS:
+        return math.nan
+    raise ValueError(
+        f"{text[:80]!r} is not a number with a decimal {MARK_NAMES[mark]}, as this file's numbers are. "
+        "Write a plain number, or leave a missing output blank."
+    )
+
+
+def _option(options: tuple[Any, ...], mark: str, text: str) -> Any:
+    """The option that a text spells or equals as a number. Failing that, the text, for the space to refuse."""
+    spelt = {str(option): option for option in options}
+    name = spelling(text, spelt)
+    if name is not None:
+        return spelt[name]
+    number = _parse(text, mark)
+    return text if number is None else number

@@ -1,0 +1,132 @@
+"""The inputs together: from the user's tables to values, and from values to the unit cube and back.
+
+`values` has shape (m, inputs), with a choice as its position. `cube` has shape (m, dim).
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from itertools import accumulate, pairwise
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from doe_engine.errors import DoeError, SpecError
+from doe_engine.spec import limits
+from doe_engine.spec.columns import Array, Column, named_columns, ordered_columns, require
+from doe_engine.spec.constraints import Constraint
+from doe_engine.spec.inputs import Constant, Continuous, Input
+
+LARGEST_GRID = 20_000
+"""A domain of up to this many points is listed, so that each is asked for at most once."""
+
+
+class Space:
+    """The points that may be run."""
+
+    def __init__(self, inputs: Mapping[str, Input], constraints: Sequence[str] = (), candidates: Any = None):
+        self.inputs = dict(inputs)
+        self.names = tuple(inputs)
+        self.varying = tuple(name for name, kind in inputs.items() if not isinstance(kind, Constant))
+        if not self.varying:
+            raise SpecError(("inputs",), "Every input is constant. Give at least one a range or choices.")
+        edges = list(accumulate((kind.width for kind in inputs.values()), initial=0))
+        self.slices = {name: slice(*edge) for name, edge in zip(inputs, pairwise(edges), strict=True)}
+        """Each input's columns in the cube."""
+        self.dim = edges[-1]
+        self.constraints = [
+            Constraint(text, inputs, ("constraints", position)) for position, text in enumerate(constraints)
+        ]
+        self.candidates = None if candidates is None else self._read_candidates(candidates)
+
+    def values(self, table: Any) -> Array:
+        """Check a user's array or named columns. Constants may be left out."""
+        columns = named_columns(table) or ordered_columns(table, self.names, self.varying)
+        if missing := [name for name in self.varying if name not in columns]:
+            raise DoeError(f"There is no column {missing[0]!r}, only {', '.join(columns)}. Give every input.")
+        values = np.empty((len(columns[self.varying[0]]), len(self.names)))
+        for position, (name, kind) in enumerate(self.inputs.items()):
+            if name in columns:
+                values[:, position] = kind.values(name, columns[name])
+            else:
+                values[:, position] = kind.decode(np.empty((1, 0)))
+        return values
+
+    def columns(self, values: Array) -> dict[str, Column]:
+        """Each input as the user knows it."""
+        return {name: kind.cells(values[:, j]) for j, (name, kind) in enumerate(self.inputs.items())}
+
+    def point(self, row: Array) -> dict[str, Any]:
+        """One row of values as a simulator's arguments."""
+        return {name: column.tolist()[0] for name, column in self.columns(row[None]).items()}
+
+    def encode(self, values: Array) -> Array:
+        """From values to the cube."""
+        return np.hstack([kind.encode(values[:, j]) for j, kind in enumerate(self.inputs.values())])
+
+    def decode(self, cube: Array) -> Array:
+        """From the cube to values within the bounds."""
+        return np.column_stack(
+            [kind.decode(cube[:, self.slices[name]]) for name, kind in self.inputs.items()]
+        )
+
+    def exact(self, cube: Array) -> Array:
+        """Like `decode`, but rows of `finite` come back with every digit that the user gave."""
+        if self._listed is None or self.finite is None:
+            return self.decode(cube)
+        return self._listed[[int((self.finite == point).all(axis=1).argmax()) for point in cube]]
+
+    def snap(self, X: Array) -> Array:
+        """Move points of the cube to whole integers and single choices."""
+        snapped = X.copy()
+        for name, kind in self.inputs.items():
+            if kind.count < math.inf:
+                snapped[:, self.slices[name]] = kind.encode(kind.decode(X[:, self.slices[name]]))
+        return snapped
+
+    def allows(self, X: Array) -> NDArray[np.bool_]:
+        """Which points of the cube meet the constraints."""
+        return self._meet(self.decode(X)) if self.constraints else np.ones(len(X), dtype=bool)
+
+    @cached_property
+    def finite(self) -> Array | None:
+        """Every allowed point in the cube, where they are candidates or a small grid."""
+        return None if self._listed is None else self.encode(self._listed)
+
+    @cached_property
+    def _listed(self) -> Array | None:
+        if self.candidates is not None:
+            values = np.unique(self.candidates, axis=0)
+        elif math.prod(kind.count for kind in self.inputs.values()) <= LARGEST_GRID:
+            values = np.empty((1, 0))
+            for kind in self.inputs.values():
+                levels = kind.levels()  # type: ignore[union-attr]  # A finite count rules out Continuous.
+                values = np.column_stack([values.repeat(len(levels), axis=0), np.tile(levels, len(values))])
+        else:
+            return None
+        return values[self._meet(values)]
+
+    def _meet(self, values: Array) -> NDArray[np.bool_]:
+        columns = self.columns(values)
+        allowed = np.ones(len(values), dtype=bool)
+        for constraint in self.constraints:
+            allowed &= constraint.holds(columns)
+        return allowed
+
+    def _read_candidates(self, table: Any) -> Array:
+        try:
+            values = self.values(table)
+            for column, (name, kind) in zip(values.T, self.inputs.items(), strict=True):
+                if isinstance(kind, Continuous):
+                    inside = (kind.low <= column) & (column <= kind.high)
+                    require(inside, name, column, f"a value within the bounds {kind.low} and {kind.high}")
+        except DoeError as error:
+            raise SpecError(("candidates",), str(error)) from None
+        if not 0 < len(values) <= limits.CANDIDATES:
+            raise SpecError(("candidates",), f"Give 1 to {limits.CANDIDATES:,} rows, not {len(values):,}.")
+        if not self._meet(values).any():
+            raise SpecError(("candidates",), "No row meets the constraints. Loosen them, or give other rows.")
+        return values

@@ -1,0 +1,13 @@
+"""A run that the user is asked to make."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Trial:
+    """Call the simulator of `source` with `**inputs`, which are in the user's units."""
+
+    id: int
+    source: str
+    inputs: dict[str, Any] = field(hash=False)

@@ -1,0 +1,62 @@
+"""Checking declarations with pydantic, with errors in the user's terms."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Annotated, Any, TypeVar
+
+import numpy as np
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+
+from doe_engine.errors import Keys, SpecError, unknown
+
+M = TypeVar("M", bound=BaseModel)
+
+
+def _refuse_flag(value: object) -> object:
+    if isinstance(value, bool):
+        raise ValueError(f"Give a number, not {value!r}.")
+    return value
+
+
+Number = Annotated[float, BeforeValidator(_refuse_flag), Field(allow_inf_nan=False)]
+Whole = Annotated[int, BeforeValidator(_refuse_flag)]
+
+
+class Declared(BaseModel):
+    """A part of a declaration: immutable, and with no key left unread."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
+
+
+def plain(value: Any) -> Any:
+    """Turn numpy values, tuples and other mappings into what JSON gives back."""
+    if isinstance(value, np.ndarray | np.generic):
+        return value.tolist()
+    if isinstance(value, Mapping):
+        return {plain(key): plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple | range):
+        return [plain(item) for item in value]
+    return value
+
+
+def validate(model: type[M], data: object, keys: Keys) -> M:
+    """Check the data found at `keys`, and raise a `SpecError` for the first mistake."""
+    try:
+        return model.model_validate(data)
+    except ValidationError as error:
+        # A misspelt key is also reported as a missing one; the misspelling says more.
+        fault = min(error.errors(), key=lambda fault: fault["type"] != "extra_forbidden")
+    place = fault["loc"]
+    known = [field.alias or name for name, field in model.model_fields.items()]
+    if fault["type"] == "extra_forbidden" and len(place) == 1:
+        problem = unknown("key", place[0], known)
+    elif fault["type"] == "missing":
+        place, problem = place[:-1], f"The key {place[-1]!r} is missing. Add it."
+    elif fault["type"] == "value_error":
+        problem = str(fault["ctx"]["error"])
+    elif fault["type"] == "model_type" and not place:
+        problem = f"Give a mapping with keys among {', '.join(known)}, not {fault['input']!r:.80}."
+    else:
+        problem = f"{fault['msg'].replace('Input should', 'It should')}, not {fault['input']!r:.80}."
+    raise SpecError((*keys, *place), problem)

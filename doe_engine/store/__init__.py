@@ -1,0 +1,1 @@
+"""Where runs are kept: in memory, or in zarr on disk."""
