@@ -52,7 +52,7 @@ class Case:
         return runs
 
     def holdout(self):
-        """Test points and the target's values there. Those of an outside solver are fewer, and kept on disk."""
+        """Test points and the target's values there. An outside solver gives fewer, kept on disk."""
         X = qmc.Sobol(self.dim, rng=2718).random(1024 if self.needs else 4096)
         if not self.needs:
             return X, self.target(X)
