@@ -41,9 +41,14 @@ class Kriging:
         return KrigingBelief(self, X)
 
     def leave_one_out(self) -> tuple[Array, Array]:
-        """Residuals αᵢ/Pᵢᵢ and their variances σ²/Pᵢᵢ, at fixed θ."""
-        precision = self.likelihood.precision_diagonal()
+        """Residuals and their variances, as if θ too had been learnt without each run (to first order)."""
+        precision = self._refitted_precision
         return self.likelihood.alpha / precision, self.variance / precision
+
+    @cached_property
+    def _refitted_precision(self) -> Array:
+        pushed = self.process.gram(self.theta, self.X).push(self.likelihood.alpha)
+        return self.likelihood.precision_diagonal(pushed * self.process.prior.spread)
 
 
 class KrigingBelief:

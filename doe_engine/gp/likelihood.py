@@ -81,19 +81,31 @@ class Likelihood:
         Z -= self.trend_basis @ (self.trend_basis.T @ Z)
         return Z
 
+    def _influence(self, pushed: Array) -> Array:
+        """The whitened columns Kⱼα, less what a change of σ² would undo, over σ."""
+        Z = self.whiten(pushed)
+        if self._profiled:
+            Z -= np.outer(self.residual, self.residual @ Z / self.misfit)
+        return Z / float(np.sqrt(self.variance))
+
     def information(self, pushed: Array) -> Array:
         """The average information V′PV/(2σ²) from the columns V = Kⱼα: a Hessian that is never indefinite.
 
         It averages the observed and expected information, in which the costly trace terms cancel.
         """
-        Z = self.whiten(pushed)
-        if self._profiled:
-            Z -= np.outer(self.residual, self.residual @ Z / self.misfit)
-        return Z.T @ Z / (2 * self.variance)
+        Z = self._influence(pushed)
+        return Z.T @ Z / 2
 
-    def precision_diagonal(self) -> Array:
-        """Pᵢᵢ. The leave-one-out residuals are αᵢ/Pᵢᵢ, with variance σ²/Pᵢᵢ."""
+    def precision_diagonal(self, pushed: Array | None = None) -> Array:
+        """Pᵢᵢ. The leave-one-out residuals are αᵢ/Pᵢᵢ, with variance σ²/Pᵢᵢ.
+
+        Those flatter a model whose θ was fitted to run i too. To first order, θⱼ acts as one more trend term
+        Kⱼα. Given these columns, each times its prior deviation, P loses what they explain.
+        """
+        basis = self.trend_basis
+        if pushed is not None:
+            directions, strengths, _ = np.linalg.svd(self._influence(pushed), full_matrices=False)
+            basis = np.column_stack([basis, directions * (strengths / np.sqrt(1 + strengths**2))])
         whole = np.einsum("li,li->i", self.whitener, self.whitener)
-        of_trend = np.square(self.trend_basis.T @ self.whitener).sum(axis=0)
-        diagonal: Array = np.maximum(whole - of_trend, 1e-12 * whole)
+        diagonal: Array = np.maximum(whole - np.square(basis.T @ self.whitener).sum(axis=0), 1e-12 * whole)
         return diagonal

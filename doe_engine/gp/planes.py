@@ -1,0 +1,47 @@
+"""Guessing where a front lies. Its likelihood has many optima, so a fit needs good starts."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+
+from doe_engine.gp.arrays import Array
+
+_STEP = 1e-3
+_PROBES = 128
+
+
+def slopes(mean: Callable[[Array], Array], X: Array) -> Array:
+    """The gradient of a fitted mean at X, by forward differences. Shape (m, d)."""
+    count, dim = X.shape
+    shifted = X[:, None, :] + _STEP * np.eye(dim + 1, dim, -1)
+    values = mean(shifted.reshape(-1, dim)).reshape(count, dim + 1)
+    return (values[:, 1:] - values[:, :1]) / _STEP
+
+
+def plane_guesses(
+    mean: Callable[[Array], Array], X: Array, y: Array, rng: np.random.Generator
+) -> list[tuple[Array, Array]]:
+    """Planes as (anchor, unit normal), the likeliest first.
+
+    The first is normal to the leading direction of the fitted gradients, through the steepest places. The
+    others pass through one steep place each, along that direction or along the gradient there.
+    """
+    # A front crosses the segments between runs whose results differ much for their distance.
+    first, second = rng.integers(len(X), size=(2, 16 * _PROBES))
+    distance = np.linalg.norm(X[first] - X[second], axis=1)
+    steepest = np.argsort(-np.abs(y[first] - y[second]) / (distance + 1e-3))[: _PROBES // 2]
+    middles = np.unique((X[first[steepest]] + X[second[steepest]]) / 2, axis=0)
+    probes = np.concatenate([middles, rng.random((_PROBES // 2, X.shape[1]))])
+    gradients = slopes(mean, probes)
+    steepness = np.linalg.norm(gradients, axis=1)
+    if not steepness.max() > 0:
+        return [(X.mean(axis=0), np.eye(X.shape[1])[0])]
+    weights = (steepness / steepness.max()) ** 4
+    directions = gradients / np.maximum(steepness, 1e-300)[:, None]
+    leading = np.linalg.eigh((weights[:, None] * directions).T @ directions)[1][:, -1]
+    guesses = [(weights @ probes / weights.sum(), leading)]
+    for row in np.argsort(rng.exponential(size=len(probes)) / (np.sqrt(weights) + 1e-12))[:6]:
+        guesses += [(probes[row], leading), (probes[row], directions[row] if steepness[row] else leading)]
+    return guesses
