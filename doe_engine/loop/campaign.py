@@ -83,7 +83,7 @@ class Campaign:
     def open(cls, store: StorePath, *, plugins: Iterable[object] = (), **changes: Any) -> Campaign:
         """Go on with a stored campaign. `changes` replace its arguments, and are stored."""
         campaign = cls.__new__(cls)
-        campaign._attach(store, plugins, create=False)
+        campaign._attach(os.fspath(store), plugins, create=False)
         settings = campaign.settings
         if changes:
             stored = settings.dump()
@@ -198,6 +198,11 @@ class Campaign:
         return self._planning.standing().reason
 
     @property
+    def accurate(self) -> bool:
+        """Whether the error that `stop` asks for has been reached."""
+        return self._planning.accurate()
+
+    @property
     def status(self) -> Status:
         """Counts, cost and the latest estimate of the error. Nothing is fitted."""
         with self._ledger.current() as ledger:
@@ -266,7 +271,7 @@ class Campaign:
 
     def _attach(self, store: StorePath | None, plugins: Iterable[object], *, create: bool) -> None:
         self._plugins = tuple(plugins)
-        if store is None and create:
+        if store is None:
             self._ledger = Ledger(Records())
         else:
             from doe_engine.store.disk import DiskRecords  # A campaign in memory needs no zarr.

@@ -67,7 +67,8 @@ def locate(front: Front, space: Space) -> FrontPlace | None:
         return None
     centre = points[np.linalg.norm(points - points.mean(axis=0), axis=1).argmin()]
     steps = STEP * np.eye(space.dim)[columns]
-    slopes = abs(front.level(centre + steps) - front.level(centre - steps)) / (2 * STEP) if columns else []
+    rise = front.level(centre + steps) - front.level(centre - steps) if columns else np.empty(0)
+    slopes = abs(rise) / (2 * STEP)
     values = space.decode(centre[None])
     # The level goes from -1 to 1 across the front, which takes 2 / slope of the cube's edge.
     widths = {

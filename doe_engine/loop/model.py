@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import ndtr, ndtri
@@ -12,6 +12,7 @@ from scipy.special import ndtr, ndtri
 from doe_engine.errors import DoeError, unknown
 from doe_engine.gp.threads import one_thread
 from doe_engine.loop.explanation import Explanation, locate
+from doe_engine.loop.fitting import FittedOutput
 from doe_engine.loop.model_file import read_model, write_model
 from doe_engine.loop.problem import Indices
 from doe_engine.loop.snapshot import Snapshot
@@ -19,9 +20,6 @@ from doe_engine.plugin import derived
 from doe_engine.plugin.protocols import TARGET, Array, Posterior
 from doe_engine.spec import limits
 from doe_engine.spec.inputs import Continuous
-
-if TYPE_CHECKING:
-    from doe_engine.loop.planner import FittedOutput
 
 BLOCK = 8192
 """Points that are put in the cube at a time."""

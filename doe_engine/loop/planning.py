@@ -16,6 +16,7 @@ from doe_engine.loop.layout import Layout
 from doe_engine.loop.ledger import Ledger
 from doe_engine.loop.model import Model
 from doe_engine.loop.problem import Proposal
+from doe_engine.loop.progress import is_accurate
 from doe_engine.loop.snapshot import Snapshot, make_history, make_planner
 from doe_engine.plugin.registry import Registry
 from doe_engine.spec import limits
@@ -24,8 +25,8 @@ from doe_engine.spec.trial import Trial
 from doe_engine.store.records import ASKED
 from doe_engine.store.status import basis, failing, summarise
 
-SHAPES_THE_FIT = ("inputs", "outputs", "sources", "target", "surrogate", "constraints", "candidates")
-"""When one of these settings changes, what the planner remembers no longer holds."""
+SPARE_THE_MEMORY = ("budget", "stop")
+"""When any other setting changes, what the planner remembers no longer holds."""
 
 
 class Standing(NamedTuple):
@@ -89,8 +90,13 @@ class Planning:
             passing = shortfall if revision == self._records.revision else None
         reason = now.planner.exhausted(now.history, now.memory) or status.reason
         if reason and (pending := status.counts["pending"]):
-            return Standing(False, f"{reason.rstrip('.')}. Waiting for the results of {pending} pending.")
+            return Standing(False, f"{reason.rstrip('.')}. Runs still pending: {pending}.")
         return Standing(reason is not None, reason or passing)
+
+    def accurate(self) -> bool:
+        with self._ledger.current():
+            now = self._snapshot()
+        return is_accurate(now.memory, now.settings.stop.error if now.settings.stop else None)
 
     def model(self) -> Model:
         with self._ledger.current():
@@ -113,11 +119,13 @@ class Planning:
         layout = self._ledger.layout
         if layout is not self._layout:
             self._planner = make_planner(layout.settings, self._registry)
-            shaping = [layout.header.settings[key] for key in SHAPES_THE_FIT]
+            shaping = [value for key, value in layout.header.settings.items() if key not in SPARE_THE_MEMORY]
             self._fingerprint = zlib.crc32(json.dumps(shaping).encode())
             self._layout = layout
         note = self._records.note("planner")
-        memory = note["memory"] if note.get("fingerprint") == self._fingerprint else {}
+        memory = note.get("memory", {})
+        if note.get("fingerprint") != self._fingerprint:
+            memory = {"curve": memory["curve"]} if "curve" in memory else {}
         return Snapshot(layout.settings, self._planner, make_history(self._records, layout), memory)
 
     def _enter(self, before: Snapshot, proposal: Proposal, origin: int, *, final: bool) -> list[Trial]:
@@ -127,10 +135,9 @@ class Planning:
         unchanged = rows - cancelled == len(before.history.ids)
         # The runs go last: if a note cannot be written, no trial is left pending that nobody was given.
         records.set_note("planner", {"fingerprint": self._fingerprint, "memory": memory})
+        verdict: dict[str, Any] = {"reason": None} if len(proposal.X) else {}
         if final and unchanged and proposal.reason and not proposal.waiting:
             verdict = {"reason": proposal.reason, "basis": [rows + len(proposal.X), cancelled]}
-        else:
-            verdict = {"reason": None} if len(proposal.X) else {}
         if memory != before.memory:
             verdict |= {"errors": memory.get("errors", {}), "curve": memory.get("curve", [])}
         self._note(**verdict)

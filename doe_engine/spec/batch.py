@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from numpy.typing import NDArray
 
 from doe_engine.errors import DoeError, unknown
 from doe_engine.spec.columns import Array, named_columns, numbers, ordered_columns
+from doe_engine.spec.outputs import has_ended
 from doe_engine.spec.settings import Settings
 
 
@@ -27,34 +29,31 @@ class Batch:
     reasons: list[str]
 
 
-def read_batch(
-    settings: Settings, X: Any, y: Any, source: str | Sequence[str] | None, reasons: Sequence[str] | None
-) -> Batch:
-    """Check what a user gave."""
-    values = settings.space.values(X)
-    if y is None and named_columns(X) is None:
+def read_batch(settings: Settings, X: Any, y: Any, source: Any, reasons: Sequence[str] | None) -> Batch:
+    """Check what a user gave. In another campaign's table of runs, the `run_` columns are understood."""
+    values, named = settings.space.values(X), named_columns(X, settings.space.names) or {}
+    if y is None and not named:
         raise DoeError("There are no results. Give y, or give X named columns that include the outputs.")
-    if source is None:
-        # A table of runs knows its sources.
-        source = (named_columns(X) or {}).get("run_source", settings.target)
+    source = named.get("run_source", settings.target) if source is None else source
+    texts = named.get("run_reason", [""] * len(values)) if reasons is None else reasons
     names = np.broadcast_to(source, len(values)) if np.ndim(source) == 0 else np.asarray(source, dtype=object)
     positions = {name: settings.source_index(name) for name in dict.fromkeys(names.tolist())}
     given = settings.gives(next(iter(positions))) if len(positions) == 1 else tuple(settings.outputs)
-    batch = Batch(
-        values,
-        _read_results(X if y is None else y, settings, given),
-        np.array([positions[name] for name in names.tolist()], dtype=np.int64),
-        [""] * len(values) if reasons is None else list(reasons),
-    )
-    for name, part in (("y", batch.results), ("source", batch.sources), ("reasons", batch.reasons)):
+    results = _read_results(named if y is None else y, settings, given)
+    sources = np.array([positions[name] for name in names.tolist()], dtype=np.int64)
+    for name, part in (("y", results), ("source", sources), ("reasons", texts)):
         if len(part) != len(values):
             raise DoeError(f"X has {len(values)} rows and {name} has {len(part)}. Give one for each run.")
-    return batch
+    ended = np.array(
+        [has_ended(status) for status in named.get("run_status", ["done"] * len(values))], dtype=bool
+    )
+    kept = [text if isinstance(text, str) else "" for text in compress(texts, ended)]
+    return Batch(values[ended], results[ended], sources[ended], kept)
 
 
 def _read_results(table: Any, settings: Settings, given: Sequence[str]) -> Array:
     names = tuple(settings.outputs)
-    columns = named_columns(table) or ordered_columns(table, names, given)
+    columns = named_columns(table, names) or ordered_columns(table, names, given)
     strays = [name for name in columns if name not in names and name not in settings.space.names]
     # Other columns are welcome, unless one may be a misspelling of an output that is absent.
     if strays and not columns.keys() >= set(given):

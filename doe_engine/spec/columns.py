@@ -57,7 +57,7 @@ def as_number(value: Any) -> float | None:
         return None
 
 
-def named_columns(table: Any) -> dict[str, Column] | None:
+def named_columns(table: Any, expected: Sequence[str]) -> dict[str, Column] | None:
     """The table's columns by name, all of one length, or None if they have no names."""
     if isinstance(table, list | tuple) and table and all(isinstance(row, Mapping) for row in table):
         names = dict.fromkeys(name for row in table for name in row)
@@ -68,7 +68,8 @@ def named_columns(table: Any) -> dict[str, Column] | None:
         table = {name: table[name] for name in table.columns}
     elif hasattr(table, "variables"):
         table = table.variables
-    # A pandas series has keys too: names if it is a frame's row, and numbers if it is a column.
+    elif hasattr(table, "keys") and hasattr(table, "ndim") and not any(name in table for name in expected):
+        return None  # A pandas series that is a frame's column, not its row.
     keys = [key for key in table.keys() if isinstance(key, str)] if hasattr(table, "keys") else []  # noqa: SIM118
     if not keys:
         return None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import math
 import os
 import re
@@ -17,11 +18,14 @@ from doe_engine.errors import DoeError, unknown
 from doe_engine.spec.columns import CellError, Column
 from doe_engine.spec.csv_writer import unguard
 from doe_engine.spec.inputs import options_of
+from doe_engine.spec.outputs import has_ended
 from doe_engine.spec.sheet import Sheet, spelling
 from doe_engine.spec.space import Space
 
 if TYPE_CHECKING:
     from doe_engine.spec.settings import Settings
+
+logger = logging.getLogger(__name__)
 
 GAPS = frozenset({"", "na", "n/a", "#n/a", "#nv", "null", "none", "-", "–", "—"})
 """Ways to write that a value is missing, beside NaN."""
@@ -70,14 +74,17 @@ def read_runs(
             sheet.header_line, f"No column is named as an output: {', '.join(settings.outputs)}."
         )
     if "run_status" in sheet.cells:
-        ended = [status.casefold() not in ("pending", "cancelled") for status in sheet.cells["run_status"]]
+        ended = [has_ended(status) for status in sheet.cells["run_status"]]
         sheet.lines = list(compress(sheet.lines, ended))
         sheet.cells = {name: list(compress(cells, ended)) for name, cells in sheet.cells.items()}
     columns = _read_columns(sheet, space, settings.outputs, decimal)
+    sources = _read_sources(sheet, settings, source)
+    if absent := {name for each in set(sources) for name in settings.gives(each)} - columns.keys():
+        logger.warning("%s has no column for %s, which is left missing.", path, ", ".join(sorted(absent)))
     gap = np.full(len(sheet.lines), np.nan)
     return ImportedRuns(
         dict.fromkeys(settings.outputs, gap) | columns,
-        _read_sources(sheet, settings, source),
+        sources,
         [unguard(reason) for reason in sheet.cells.get("run_reason", [""] * len(sheet.lines))],
     )
 
@@ -191,7 +198,7 @@ def _number(mark: str, text: str) -> float:
 
 
 def _option(options: tuple[Any, ...], mark: str, text: str) -> Any:
-    """The option that a text spells or equals as a number. Failing that, the text, for the space to refuse."""
+    """The option that a text spells, or else its number or the text itself, for the space to check."""
     spelt = {str(option): option for option in options}
     name = spelling(text, spelt)
     if name is not None:

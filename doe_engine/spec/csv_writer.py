@@ -10,7 +10,7 @@ from typing import Any, TextIO
 
 import numpy as np
 
-# A spreadsheet that splits at semicolons or tabs starts new cells inside a quoted text, and on its later lines.
+# A spreadsheet that splits at semicolons or tabs also starts cells in the middle of a quoted text.
 CELL_START = r"(^|[;\t\r\n])"
 FORMULA = r"""(?=['" ]*[-=+@＝＋－＠])"""
 UNGUARDED, GUARDED = re.compile(CELL_START + FORMULA), re.compile(f"{CELL_START}'{FORMULA}")

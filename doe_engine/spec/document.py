@@ -10,7 +10,7 @@ from typing import Any
 from ruamel.yaml import YAML, events
 from ruamel.yaml.constructor import DuplicateKeyError
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
-from ruamel.yaml.nodes import MappingNode, Node, SequenceNode
+from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 
 from doe_engine.errors import DoeError, Keys
 from doe_engine.spec import limits
@@ -23,11 +23,14 @@ class Document:
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = Path(path)
         self.folder = self.path.absolute().parent
-        self._text = read_text(path, limits.YAML_BYTES)
+        # Text copied from a web page has no-break spaces, which YAML would take as part of a key.
+        self._text = read_text(path, limits.YAML_BYTES).replace("\u00a0", " ")
         try:
             self._check_size()
             with warnings.catch_warnings(action="ignore"):
-                data = _yaml().load(self._text)
+                self._root = _yaml().compose(self._text)
+                _keep_as_typed(self._root)
+                data = self._root and _yaml().constructor.construct_document(self._root)
         except MarkedYAMLError as error:
             raise self._syntax_error(error) from None
         except (YAMLError, ValueError, TypeError) as error:
@@ -53,7 +56,7 @@ class Document:
 
     def error(self, keys: Keys, message: str) -> DoeError:
         """An error at the line of these keys, or of as many of them as the file has."""
-        node: Node = _yaml().compose(self._text)
+        node = self._root
         line = node.start_mark.line
         for key in keys:
             if isinstance(node, MappingNode):
@@ -127,6 +130,16 @@ class Document:
 def store_of(path: str | os.PathLike[str]) -> Path:
     """The store that a path means, which is either a store or a campaign file."""
     return Document(path).store if os.path.isfile(path) else Path(path)
+
+
+def _keep_as_typed(node: Node | None, key: object = None) -> None:
+    """Have a simulator's words read as text, or `3.10` and `007` would reach it as `3.1` and `7`."""
+    for name, value in node.value if isinstance(node, MappingNode) else ():
+        if key == "simulator" and name.value in ("command", "env") and not isinstance(value, ScalarNode):
+            for word in value.value if isinstance(value, SequenceNode) else [word for _, word in value.value]:
+                if isinstance(word, ScalarNode):
+                    word.tag = "tag:yaml.org,2002:str"
+        _keep_as_typed(value, name.value)
 
 
 def _yaml() -> YAML:

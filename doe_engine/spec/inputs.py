@@ -14,9 +14,9 @@ from pydantic import Field, PlainValidator, model_validator
 from doe_engine.errors import Keys, SpecError
 from doe_engine.spec import limits
 from doe_engine.spec.columns import Array, Column, as_number, numbers, require
-from doe_engine.spec.validation import Declared, Number, Whole, validate
+from doe_engine.spec.validation import AnyCase, Declared, Number, Whole, validate
 
-Scale = Literal["linear", "log"]
+Scale = Annotated[Literal["linear", "log"], AnyCase]
 LARGEST_INTEGER = 10**12
 
 
@@ -35,7 +35,7 @@ class Continuous(Declared):
     low: Number
     high: Number
     scale: Scale = "linear"
-    type: Literal["continuous", "integer"] = "continuous"
+    type: Annotated[Literal["continuous", "integer"], AnyCase] = "continuous"
 
     @model_validator(mode="after")
     def _check_bounds(self) -> Self:
@@ -78,7 +78,8 @@ class Continuous(Declared):
     def encode(self, values: Array) -> Array:
         """From values (m,) to the cube (m, width)."""
         low, high = self._warp(np.array(self.ends))
-        return ((self._warp(values) - low) / (high - low))[:, None]
+        share: Array = (self._warp(values) - low) / (high - low)
+        return share[:, None]
 
     def decode(self, cube: Array) -> Array:
         """From the cube (m, width) to values (m,) within the bounds."""
@@ -203,7 +204,7 @@ class Constant(Declared):
         return self.levels().repeat(len(cube))
 
     def levels(self) -> Array:
-        return np.array([0.0 if isinstance(self.value, str | bool) else as_number(self.value)])
+        return np.array([0.0 if isinstance(self.value, str | bool) else float(self.value)])
 
 
 Input = Continuous | Choices | Constant
@@ -232,7 +233,7 @@ def parse_input(declared: object, keys: Keys) -> Input:
         return validate(Choices, declared, keys)
     if "value" in declared:
         return validate(Constant, declared, keys)
-    return validate(Integer if declared.get("type") == "integer" else Continuous, declared, keys)
+    return validate(Integer if str(declared.get("type")).lower() == "integer" else Continuous, declared, keys)
 
 
 def _options(options: tuple[Any, ...]) -> Column:

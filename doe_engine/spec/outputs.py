@@ -63,10 +63,15 @@ def screen(results: Array, outputs: Mapping[str, Output]) -> tuple[Array, list[s
     for row, column in np.argwhere(infinite | unfit).tolist():
         why = "infinite, so it counts as missing" if infinite[row, column] else "too low for its log scale"
         remarks.setdefault(row, []).append(f"The output {names[column]} is {why}.")
-    reasons = ["The run gave no output." if empty else "" for empty in np.isnan(results).all(axis=1)]
+    reasons: list[str] = np.where(np.isnan(results).all(axis=1), "The run gave no output.", "").tolist()
     for row, sentences in remarks.items():
         reasons[row] = " ".join(sentences)
     return np.where(infinite, np.nan, results), reasons
+
+
+def has_ended(status: object) -> bool:
+    """Whether a row with this `run_status` is a run that was made, and so can be imported."""
+    return str(status).casefold() not in ("pending", "cancelled")
 
 
 def _is_nan(value: Any) -> bool:

@@ -16,7 +16,7 @@ from doe_engine.spec.csv_reader import read_points
 from doe_engine.spec.inputs import parse_input
 from doe_engine.spec.outputs import Output
 from doe_engine.spec.space import Space
-from doe_engine.spec.validation import Declared, Number, Whole, plain, validate
+from doe_engine.spec.validation import Declared, Number, Texts, Whole, plain, validate
 
 DEFAULT_SOURCE = "simulator"
 RUN_COLUMNS = ("run_id", "run_source", "run_status", "run_cost", "run_seconds", "run_reason", "run_origin")
@@ -26,7 +26,7 @@ class Source(Declared):
     """A simulator, or the origin of imported runs."""
 
     cost: Annotated[Number, Field(gt=0)] = 1.0
-    outputs: tuple[str, ...] | None = None
+    outputs: Texts | None = None
     """None where it gives them all."""
 
 
@@ -47,7 +47,7 @@ class Arguments(Declared):
     criterion: Any = "auto"
     budget: Annotated[Number, Field(ge=0)] | None = None
     seed: Annotated[Whole, Field(ge=0)] = 0
-    constraints: Annotated[tuple[str, ...], Field(max_length=limits.CONSTRAINTS)] = ()
+    constraints: Annotated[Texts, Field(max_length=limits.CONSTRAINTS)] = ()
     candidates: Any = None
     stop: Any = None
 
@@ -74,8 +74,6 @@ class Settings:
         given = plain(given)
         if given.get("budget") == math.inf:
             del given["budget"]
-        if isinstance(given.get("constraints"), str):
-            given["constraints"] = [given["constraints"]]
         outline = validate(Arguments, given, ())
         inputs = {
             name: parse_input(declared, ("inputs", name))
@@ -137,7 +135,7 @@ class Settings:
 
     @property
     def source_names(self) -> tuple[str, ...]:
-        """The target, then the others from dear to cheap. The order in which they were listed plays no part."""
+        """The target, then the others from dear to cheap, in whatever order they were listed."""
         return tuple(
             sorted(self.sources, key=lambda name: (name != self.target, -self.sources[name].cost, name))
         )
@@ -182,9 +180,7 @@ def _named(key: str, declared: Any, limit: int) -> dict[str, Any]:
     named: dict[str, Any] = {}
     for position, name in enumerate(names):
         keys = (key, name if isinstance(names, dict) else position)
-        if not (isinstance(name, str) and name.isprintable() and 0 < len(name) <= limits.NAME_CHARACTERS) or (
-            name != name.strip()
-        ):
+        if not _is_name(name):
             raise SpecError(
                 keys,
                 f"{name!r:.80} is no name. Give a text of 1 to {limits.NAME_CHARACTERS} characters, "
@@ -195,6 +191,12 @@ def _named(key: str, declared: Any, limit: int) -> dict[str, Any]:
         declaration = names[name] if isinstance(names, dict) else None
         named[name] = {} if declaration is None else declaration
     return named
+
+
+def _is_name(name: object) -> bool:
+    if not isinstance(name, str):
+        return False
+    return name.isprintable() and name == name.strip() and 0 < len(name) <= limits.NAME_CHARACTERS
 
 
 def _check_columns(inputs: Collection[str], outputs: Collection[str]) -> None:

@@ -9,7 +9,7 @@ import csv
 import io
 import os
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 
 from doe_engine.errors import DoeError, unknown
@@ -17,7 +17,13 @@ from doe_engine.spec import limits
 from doe_engine.spec.csv_writer import unguard
 from doe_engine.spec.text import read_text
 
-DELIMITERS = ",;\t| "
+Row = tuple[int, list[str]]
+"""A row's first line, and its cells."""
+
+DELIMITERS = "\t,;| "
+"""The tab is first, so that a file of one column may have decimal commas."""
+OPENING = 130_000
+"""Characters in which the header is sought, which is under the csv module's limit for one cell."""
 
 
 class Sheet:
@@ -31,7 +37,8 @@ class Sheet:
         rename: Mapping[str, str],
     ) -> None:
         self.path = path
-        self._text = read_text(path, limits.CSV_BYTES)
+        # A stray byte in a title or a remark does no harm. In a name or a number, it fails to match.
+        self._text = read_text(path, limits.CSV_BYTES, errors="replace")
         self._names = [*required, *optional]
         self._rename = rename
         for name in rename.values():
@@ -51,33 +58,37 @@ class Sheet:
         """The title of a column that was not expected, and in which a cell is one of these names."""
         folded = set(map(fold, names))
         others = set(range(len(self.header))) - {position for (position,) in self._positions.values()}
-        for line, row in self._rows(self.delimiter, self._text) if folded and others else ():
+        for _, row in self._body() if folded and others else ():
             for position in others:
-                if line > self.header_line and position < len(row) and fold(row[position]) in folded:
+                if position < len(row) and fold(row[position]) in folded:
                     return self.header[position].strip()
         return None
 
-    def _rows(self, delimiter: str, text: str) -> Iterator[tuple[int, list[str]]]:
-        """The rows that are not blank, each with its first line."""
-        lines = io.StringIO(text, newline=None)
-        reader = csv.reader(
-            map(str.strip, lines) if delimiter == " " else lines,
-            delimiter=delimiter,
-            skipinitialspace=True,
-            strict=text is self._text,
-        )
-        line = 1
+    def _rows(self, lines: Iterable[str], delimiter: str, start: int, *, strict: bool) -> Iterator[Row]:
+        """The rows that are not blank, of lines that are numbered from `start`."""
+        lines = map(str.strip, lines) if delimiter == " " else lines
+        reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict)
+        line = start
         try:
             for row in reader:
                 if "".join(row).strip():
                     yield line, row
-                line = reader.line_num + 1
+                line = start + reader.line_num
         except csv.Error as error:
             raise self.error(line, f"This is not valid CSV ({error}). Check its quotes.") from None
 
+    def _body(self) -> Iterator[Row]:
+        lines = islice(io.StringIO(self._text, newline=None), self.header_line - 1, None)
+        rows = self._rows(lines, self.delimiter, self.header_line, strict=True)
+        _, header = next(rows)
+        # Files that were joined repeat their header.
+        return ((line, row) for line, row in rows if row != header)
+
     def _find_header(self, required: Sequence[str]) -> tuple[str, int, list[str]]:
-        opening = "".join(islice(io.StringIO(self._text, newline=None), limits.CSV_TITLE_LINES)) + "\n"
-        rows = [(delimiter, *row) for delimiter in DELIMITERS for row in self._rows(delimiter, opening)]
+        opening = list(islice(io.StringIO(self._text[:OPENING], newline=None), limits.CSV_TITLE_LINES))
+        # numpy and many solvers write the header as a comment.
+        opening = [line.removeprefix("# ") for line in opening]
+        rows = [(mark, *row) for mark in DELIMITERS for row in self._rows(opening, mark, 1, strict=False)]
         if not rows:
             raise DoeError(f"{self.path} is empty. Give it a header row with {', '.join(required)}.")
 
@@ -98,9 +109,10 @@ class Sheet:
             if name not in found:
                 wanted = next((old for old, new in self._rename.items() if new == name), name)
                 titles = ", ".join(repr(title.strip()) for title in header)
-                raise self.error(
-                    line, f"There is no column {wanted!r} among {titles:.300}. Name one so in a header row."
+                fix = (
+                    "Save the file as UTF-8 CSV" if "\ufffd" in self._text else "Name one so in a header row"
                 )
+                raise self.error(line, f"There is no column {wanted!r} among {titles:.300}. {fix}.")
         for name, positions in found.items():
             if len(positions) > 1:
                 raise self.error(line, f"{len(positions)} columns could be {name!r}. Keep one of them.")
@@ -111,13 +123,13 @@ class Sheet:
         targets = {name: name for name in self._names if name not in self._rename.values()} | {**self._rename}
         titles = dict(enumerate(unguard(title.strip()) for title in row))
         found: dict[str, list[int]] = {}
-        for spell in (str, fold):
+        for spell, read in ((str, str), (fold, fold), (fold, _without_unit)):
             spelt: dict[str, list[str]] = {}
             for title, name in targets.items():
                 if name not in found:
                     spelt.setdefault(spell(title), []).append(name)
             for position, title in list(titles.items()):
-                if len(names := spelt.get(spell(title), [])) == 1:
+                if len(names := spelt.get(read(title), [])) == 1:
                     found.setdefault(names[0], []).append(position)
                     del titles[position]
         return found
@@ -126,10 +138,7 @@ class Sheet:
         cells: dict[str, list[str]] = {name: [] for name in self._positions}
         wanted = [(cells[name], position) for name, (position,) in self._positions.items()]
         width = max(position for position, title in enumerate(self.header) if title.strip()) + 1
-        for line, row in self._rows(self.delimiter, self._text):
-            # Files that were joined repeat their header.
-            if line <= self.header_line or row == self.header:
-                continue
+        for line, row in self._body():
             if len(row) < width or "".join(row[len(self.header) :]).strip():
                 raise self.error(
                     line,
@@ -147,6 +156,10 @@ class Sheet:
 def fold(text: str) -> str:
     """A spelling that ignores letter case, and the difference between spaces, hyphens and underscores."""
     return re.sub(r"(?<=\w)[\s_-]+(?=\w)", "_", text.strip().casefold())
+
+
+def _without_unit(title: str) -> str:
+    return fold(re.sub(r"[(\[][^()\[\]]*[)\]]$", "", title))
 
 
 def spelling(text: str, names: Collection[str]) -> str | None:

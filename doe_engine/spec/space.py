@@ -44,7 +44,7 @@ class Space:
 
     def values(self, table: Any) -> Array:
         """Check a user's array or named columns. Constants may be left out."""
-        columns = named_columns(table) or ordered_columns(table, self.names, self.varying)
+        columns = named_columns(table, self.names) or ordered_columns(table, self.names, self.varying)
         if missing := [name for name in self.varying if name not in columns]:
             raise DoeError(f"There is no column {missing[0]!r}, only {', '.join(columns)}. Give every input.")
         values = np.empty((len(columns[self.varying[0]]), len(self.names)))

@@ -8,7 +8,7 @@ from pathlib import Path
 from doe_engine.errors import DoeError
 
 
-def read_text(path: str | os.PathLike[str], limit: int) -> str:
+def read_text(path: str | os.PathLike[str], limit: int, errors: str = "strict") -> str:
     """The text of a UTF-8 file of up to `limit` bytes, with its line ends as they are."""
     try:
         with Path(path).open("rb") as file:
@@ -16,7 +16,7 @@ def read_text(path: str | os.PathLike[str], limit: int) -> str:
             too_long = os.fstat(file.fileno()).st_size > limit or len(content := file.read(limit + 1)) > limit
         if too_long:
             raise DoeError(f"{path} is larger than the limit of {limit:,} bytes.")
-        return content.decode("utf-8-sig")
+        return content.decode("utf-8-sig", errors)
     except OSError as error:
         raise DoeError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
     except UnicodeDecodeError as error:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from typing import Annotated, Any, TypeVar
 
@@ -21,6 +22,10 @@ def _refuse_flag(value: object) -> object:
 
 Number = Annotated[float, BeforeValidator(_refuse_flag), Field(allow_inf_nan=False)]
 Whole = Annotated[int, BeforeValidator(_refuse_flag)]
+Texts = Annotated[
+    tuple[str, ...], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
+]
+AnyCase = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)
 
 
 class Declared(BaseModel):
@@ -49,8 +54,8 @@ def validate(model: type[M], data: object, keys: Keys) -> M:
         fault = min(error.errors(), key=lambda fault: fault["type"] != "extra_forbidden")
     place = fault["loc"]
     known = [field.alias or name for name, field in model.model_fields.items()]
-    if fault["type"] == "extra_forbidden" and len(place) == 1:
-        problem = unknown("key", place[0], known)
+    if fault["type"] == "extra_forbidden":
+        problem = unknown("key", place[0], known) if len(place) == 1 else "This key is unknown. Remove it."
     elif fault["type"] == "missing":
         place, problem = place[:-1], f"The key {place[-1]!r} is missing. Add it."
     elif fault["type"] == "value_error":
@@ -58,5 +63,6 @@ def validate(model: type[M], data: object, keys: Keys) -> M:
     elif fault["type"] == "model_type" and not place:
         problem = f"Give a mapping with keys among {', '.join(known)}, not {fault['input']!r:.80}."
     else:
-        problem = f"{fault['msg'].replace('Input should', 'It should')}, not {fault['input']!r:.80}."
+        wanted = re.sub(r"^\w+ should|(, (unable|got|not)| after validation).*", "", fault["msg"])
+        problem = f"It should{wanted.replace('tuple', 'list')}, not {fault['input']!r:.80}."
     raise SpecError((*keys, *place), problem)

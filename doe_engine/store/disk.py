@@ -49,8 +49,7 @@ class DiskRecords(Records):
         self._refusal: OSError | None = None
         self._header_bytes = b""
         self._arrays: dict[str, GrowingArray] = {}
-        if not os.path.isfile(self.path / METADATA) and not (create and self._is_free()):
-            # Another process may have made it a moment ago.
+        if not (create and self._is_free()):
             self._require_store()
 
     @contextmanager
@@ -130,6 +129,8 @@ class DiskRecords(Records):
             stamp = self._locks.restamp()
             yield
         except OSError as error:
+            if self.header is not None:
+                self._require_store()
             raise self._unwritable(error) from None
         self._stamp = stamp
 
@@ -190,17 +191,18 @@ class DiskRecords(Records):
         for start in np.unique(open_runs - open_runs % runs.step).tolist():
             self._read_rows(start, min(start + runs.step, known))
         if length > known:
-            self._read_rows(known, length)
             # An append that a crash cut short leaves new rows past the end, but never a told one.
             beyond = runs.read(length, length + runs.step)
             if not self._refusal and ((beyond[:, STATUS] > PENDING) & (beyond[:, ORIGIN] != ADDED)).any():
                 raise ValueError(f"runs/{METADATA} is older than the runs, and counts only {length}")
+            self._read_rows(known, length)
 
     def _read_rows(self, start: int, stop: int) -> None:
         rows = self._array("runs").read(start, stop)
         if (lost := np.isnan(rows[:, STATUS])).any():
             raise ValueError(f"{lost.sum()} runs are missing, from run {start + lost.argmax()} on")
-        self._hold(start, rows)
+        if not np.array_equal(rows, self.rows[start:stop], equal_nan=True):
+            self._hold(start, rows)
 
     def _read_messages(self) -> None:
         messages, known = self._array("messages"), len(self.messages)

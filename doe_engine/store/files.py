@@ -1,6 +1,6 @@
 """zarr arrays whose writes survive a crash.
 
-zarr neither syncs files nor orders its writes. So it encodes into memory, and the files are put in place here.
+zarr neither syncs files nor orders its writes, so it only encodes, and the files are put in place here.
 """
 
 from __future__ import annotations
@@ -98,10 +98,8 @@ class GrowingArray:
     def write(self, start: int, rows: NDArray[Any]) -> None:
         """Replace whole chunks: `start` is the first row of one, and the last is padded."""
         staged: dict[str, Any] = {}
-        writer = zarr.AsyncArray(
-            self._reader.metadata, StorePath(MemoryStore(staged)), {"write_empty_chunks": True}
-        )
-        zarr.Array(writer)[start : start + len(rows)] = rows
+        array = zarr.Array.from_dict(StorePath(MemoryStore(staged)), self._roomy)
+        array.with_config({"write_empty_chunks": True})[start : start + len(rows)] = rows
         for key, content in staged.items():
             put(self.folder / key, content.to_bytes())
 

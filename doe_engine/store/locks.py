@@ -12,7 +12,7 @@ from filelock import FileLock, Timeout
 from doe_engine.errors import StoreError
 
 STAMP_BYTES = 16
-POLL_SECONDS = 0.005
+POLL_SECONDS = 0.02
 
 
 class Locks:
@@ -24,14 +24,14 @@ class Locks:
 
     @contextmanager
     def hold(self, name: str, *, wait: bool = True) -> Iterator[OSError | None]:
-        """Take a lock. Where its file cannot be made, as in another user's folder, yield the reason instead."""
+        """Take a lock. Where its file cannot be made, as in another user's folder, yield the reason."""
         lock = FileLock(self.folder / name)
         refusal = None
         try:
             lock.acquire(timeout=-1 if wait else 0, poll_interval=POLL_SECONDS)
         except Timeout:
             raise StoreError(
-                f"{self._store} is already being run by another process. Wait for that run to end, or stop it."
+                f"{self._store} is being run by another process. Wait for that run to end, or stop it."
             ) from None
         except OSError as error:
             refusal = error

@@ -79,7 +79,9 @@ class Records:
     def driving(self) -> Iterator[None]:
         """Be the only `run` of this campaign."""
         if not self._driver.acquire(blocking=False):
-            raise DoeError("This campaign is already being run. Wait for that run to end, or stop it.")
+            raise DoeError(
+                "This campaign is being run by another thread. Wait for that run to end, or stop it."
+            )
         try:
             yield
         finally:

@@ -92,7 +92,7 @@ def count(rows: Array) -> dict[str, int]:
 
 def affordable(cost: float, budget: float | None) -> bool:
     """Whether a total is within the budget, up to the rounding of a sum such as 0.1 + 0.1 + 0.1."""
-    return budget is None or cost <= budget * (1 + 1e-9)
+    return budget is None or cost <= budget * (1 + 1e-12)
 
 
 def basis(rows: Array) -> list[int]:
