@@ -1,0 +1,66 @@
+"""Arguments and options that several commands share, and the ways to open a campaign."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+if TYPE_CHECKING:
+    from doe_engine.loop.campaign import Campaign
+    from doe_engine.spec.file import CampaignFile
+
+PATH = click.Path(path_type=Path)
+file_argument = click.argument("file", type=PATH)
+store_argument = click.argument("store", type=PATH)
+
+
+def _renames(ctx: click.Context, param: click.Parameter, pairs: tuple[str, ...]) -> dict[str, str]:
+    for pair in pairs:
+        if "=" not in pair:
+            raise click.BadParameter(f"Give the file's name and the campaign's, as in Ma=mach, not {pair!r}.")
+    return {column.strip(): name.strip() for column, _, name in (pair.rpartition("=") for pair in pairs)}
+
+
+rename_option = click.option(
+    "--rename",
+    metavar="COLUMN=NAME",
+    multiple=True,
+    callback=_renames,
+    help="Read a column under another name.",
+)
+decimal_option = click.option(
+    "--decimal", type=click.Choice([".", ","]), help="The decimal mark, where the file leaves it in doubt."
+)
+
+
+def store_path(store: Path) -> Path:
+    """The store that a STORE argument stands for."""
+    if store.is_dir():
+        return store
+    from doe_engine.spec.document import store_of
+
+    return store_of(store)
+
+
+def open_store(store: Path) -> Campaign:
+    """The campaign as it is stored, whatever its file says now."""
+    from doe_engine.loop.campaign import Campaign
+
+    return Campaign.open(store_path(store))
+
+
+def declare(file: CampaignFile, **changes: Any) -> Campaign:
+    """Start the campaign of a file, or resume it with the file's settings."""
+    from doe_engine.loop.campaign import Campaign
+
+    with file.located():
+        return Campaign(**file.arguments | changes)
+
+
+def open_or_declare(store: Path) -> Campaign:
+    """The campaign of a store, or that of a campaign file, which need not have started."""
+    from doe_engine.spec.file import read_campaign
+
+    return declare(read_campaign(store)) if store.is_file() else open_store(store)

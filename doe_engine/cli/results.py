@@ -1,0 +1,115 @@
+"""The commands that only read: status, predict, export, report and plugins."""
+
+from __future__ import annotations
+
+import json
+import sys
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, get_args, get_origin
+
+import click
+
+from doe_engine.cli.common import PATH, decimal_option, open_store, rename_option, store_argument, store_path
+from doe_engine.cli.summary import summary
+
+if TYPE_CHECKING:
+    from doe_engine.plugin.hooks import Plugin
+
+output_option = click.option(
+    "--output", "-o", type=PATH, help="Write to this file instead of standard output."
+)
+
+
+@click.command()
+@store_argument
+@click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+def status(store: Path, as_json: bool) -> None:
+    """Show runs, failures, cost spent and estimated error."""
+    from doe_engine.store.status import read_status
+
+    path = store_path(store)
+    found = read_status(path)
+    click.echo(json.dumps(vars(found)) if as_json else summary(found, path))
+
+
+@click.command()
+@store_argument
+@click.argument("points", type=PATH)
+@rename_option
+@decimal_option
+@output_option
+def predict(
+    store: Path, points: Path, rename: dict[str, str], decimal: str | None, output: Path | None
+) -> None:
+    """Print the points of a CSV file with their predictions.
+
+    Each learnt output adds the columns <output> and <output>_std.
+    """
+    from doe_engine.spec.csv_reader import read_points
+
+    campaign = open_store(store)
+    inputs = read_points(points, campaign.settings.space, rename, decimal)
+    model, columns = campaign.model, dict(inputs)
+    for name in model.outputs:
+        columns[name], columns[f"{name}_std"] = model.predict(inputs, name)
+    _write_table(columns, output)
+
+
+@click.command()
+@store_argument
+@output_option
+def export(store: Path, output: Path | None) -> None:
+    """Print every run as CSV."""
+    _write_table(open_store(store).runs, output)
+
+
+@click.command()
+@store_argument
+@click.option(
+    "--output", "-o", type=PATH, default="report.html", show_default=True, help="The file to write."
+)
+def report(store: Path, output: Path) -> None:
+    """Write a report as one HTML page."""
+    from doe_engine.analysis.report import write_report
+
+    write_report(open_store(store), output)
+    click.echo(f"Wrote {output}.")
+
+
+@click.command()
+def plugins() -> None:
+    """List the surrogates and criteria with their options."""
+    from doe_engine.plugin.registry import Registry
+
+    registry, page = Registry(), click.HelpFormatter()
+    groups: dict[str, Mapping[str, type[Plugin]]] = {
+        "Surrogates": registry.surrogates,
+        "Criteria": registry.criteria,
+    }
+    for title, known in groups.items():
+        with page.section(title):
+            page.write_dl([row for name in sorted(known) for row in _plugin_rows(known[name])])
+    click.echo(page.getvalue(), nl=False)
+
+
+def _plugin_rows(kind: type[Plugin]) -> Iterator[tuple[str, str]]:
+    yield kind.name, (kind.__doc__ or "").strip().partition("\n")[0]
+    for name, field in kind.model_fields.items():
+        forms = [field.annotation, *get_args(field.annotation)]
+        choices = [str(value) for form in forms if get_origin(form) is Literal for value in get_args(form)]
+        default = field.get_default(call_default_factory=True)
+        notes = [f"choices: {', '.join(choices)}"] if choices else []
+        notes.append("required" if field.is_required() else f"default: {json.dumps(default, default=str)}")
+        yield f"  {name}", f"{' '.join((field.description or '').split())} [{'; '.join(notes)}]".strip()
+
+
+def _write_table(columns: Mapping[str, Any], output: Path | None) -> None:
+    from doe_engine.spec.csv_writer import write_csv
+
+    if output is None:
+        write_csv(columns, sys.stdout)
+        sys.stdout.flush()
+    else:
+        with open(output, "w", encoding="utf-8", newline="") as file:
+            write_csv(columns, file)

@@ -1,0 +1,36 @@
+"""A campaign's status, for people."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from doe_engine.store.status import Status
+
+
+def summary(status: Status, store: Path) -> str:
+    """A few aligned lines."""
+    budget = "" if status.budget is None else f" of {status.budget:g}"
+    errors = [f"{name}: {error:.3g} of its spread" for name, error in status.errors.items()]
+    sources = [f"{name}: {_counts(own)}; cost {own['cost']:g}" for name, own in status.sources.items()]
+    sections = {
+        "Store": [min(str(store), os.path.relpath(store), key=len)],
+        "Runs": [_counts(status.counts)],
+        "Sources": sources if len(sources) > 1 else [],
+        "Cost": [f"{status.spent:g}{budget}"],
+        "Estimated error": errors or ["not yet known"],
+        "Latest failures": [f"run {run}: {' '.join(reason.split())}" for run, reason in status.failures],
+        "State": [f"finished. {status.reason}" if status.done else "not finished"],
+    }
+    return "\n".join(
+        f"{'' if position else title:<17}{line}"
+        for title, lines in sections.items()
+        for position, line in enumerate(lines)
+    )
+
+
+def _counts(counts: dict[str, int] | dict[str, float]) -> str:
+    shown = ("done", "failed", *(name for name in ("pending", "cancelled") if counts[name]))
+    return ", ".join(f"{counts[name]} {name}" for name in shown)

@@ -1,0 +1,52 @@
+"""A simulator that is an external program."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from doe_engine.run import reading
+from doe_engine.run.outcome import Reading
+from doe_engine.run.process import Abandoned, GuardedProcess, await_any, ending
+from doe_engine.run.workspace import STDERR, STDOUT, fill
+
+
+@dataclass(frozen=True)
+class Command:
+    """A program, started without a shell in the run's folder, and how to read its outputs."""
+
+    words: tuple[str, ...]
+    outputs: tuple[str, ...]
+    patterns: dict[str, str]
+    read_from: str | None
+    env: dict[str, str]
+    timeout: float | None
+
+    def __call__(
+        self, inputs: Mapping[str, object], folder: Path, env: Mapping[str, str], abandoned: Abandoned
+    ) -> Reading:
+        words = [fill(word, inputs) for word in self.words]
+        process = GuardedProcess(words, cwd=folder, env={**self.env, **env}, logs=folder)
+        try:
+            await_any([process.lifeline], self.timeout, abandoned)
+        finally:
+            code = process.end()
+        if code:
+            raise ending(code, folder)
+        result = self._read(folder)
+        # Many solvers report an error and still exit with 0.
+        if not result.outputs and (
+            said := reading.last_words(folder / STDERR) or reading.last_words(folder / STDOUT)
+        ):
+            return Reading({}, f"{result.problem}; the simulator said: {said}")
+        return result
+
+    def _read(self, folder: Path) -> Reading:
+        name = self.read_from or STDOUT
+        if not (folder / name).is_file():
+            return Reading({}, f"the simulator did not write {name}")
+        text = reading.tail(folder / name)
+        if self.patterns:
+            return reading.from_patterns(text, self.patterns)
+        return reading.from_json(text, self.outputs)

@@ -1,0 +1,223 @@
+"""The loop that stores results and refills slots, while another thread chooses points."""
+
+from __future__ import annotations
+
+import logging
+import time
+from collections import Counter
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import partial
+from queue import Empty, SimpleQueue
+
+from doe_engine.errors import DoeError, StoreError
+from doe_engine.run.failures import FailureWatch
+from doe_engine.run.outcome import Finished, Interrupted, Obstructed
+from doe_engine.run.pool import Pool
+from doe_engine.run.protocol import Driven
+from doe_engine.run.reserve import Asker, Pace, refund
+from doe_engine.spec import limits
+from doe_engine.spec.trial import Trial
+
+logger = logging.getLogger(__name__)
+
+MAX_INTERRUPTIONS = 4
+"""A run that is cut short this often is taken to be the cause, as when it exhausts the memory."""
+TICK_SECONDS = 0.25
+WAY_ON = "Mend the cause, then make them again at no cost with `doe run --retry-failed` or retry_failed=True."
+
+
+class Driver:
+    """Runs a campaign on its pools. Other threads only post events, which this one handles in turn.
+
+    After a fault it starts nothing new, but lets the runs under way finish, since they may have cost hours.
+    """
+
+    def __init__(self, campaign: Driven, max_failures: int | None) -> None:
+        self._campaign, self._max_failures = campaign, max_failures
+        self._events: SimpleQueue[Callable[[], None]] = SimpleQueue()
+        self._pools: Sequence[Pool] = ()
+        self._pool_of: dict[str, Pool] = {}
+        self._watches: dict[str, FailureWatch] = {}
+        self._pace = Pace()
+        self._asker: Asker | None = None
+        self._unstarted: set[int] = set()
+        """Trials that this driver asked for and never started."""
+        self._unstored: dict[Trial, Finished] = {}
+        self._interruptions: Counter[int] = Counter()
+        self._earlier_results = campaign.status.counts["done"]
+        self._results = self._results_at_ask = 0
+        self._dry = False
+        """Whether the latest ask gave too few. Only a new result can change that."""
+        self._fault: Exception | None = None
+        self._stopped = False
+
+    def stop(self) -> None:
+        """Leave as soon as possible. Safe in a signal handler."""
+        self._stopped = True
+        self._events.put(lambda: None)
+
+    def run(self, pools: Sequence[Pool], pending: list[Trial], show: Callable[[int, int], None]) -> None:
+        """Drive until the campaign ends. `show` gets the numbers of busy slots and of all slots."""
+        self._pools = pools
+        self._pool_of = {source: pool for pool in pools for source in pool.simulators}
+        self._watches = {source: FailureWatch(self._max_failures) for source in self._pool_of}
+        try:
+            for pool in pools:
+                own = [trial for trial in pending if trial.source in pool.simulators]
+                for trial in pool.take_over(own, self._post_end):
+                    self._watches[trial.source].started(trial.id, time.monotonic())
+            while not self._stopped and self._advance():
+                show(sum(pool.running for pool in pools), sum(pool.slots for pool in pools))
+                self._handle_events(TICK_SECONDS)
+            self._handle_events(0)
+        finally:
+            for pool in pools:
+                pool.close()
+            if self._asker:
+                self._asker.dismiss(patience=2.0)
+            self._refund_reserve()
+        self._raise_any_fault()
+
+    def _raise_any_fault(self) -> None:
+        if self._unstored:
+            results = "; ".join(f"run {t.id}: {r.outputs or r.problem}" for t, r in self._unstored.items())
+            raise StoreError(f"{self._fault} Not yet stored: {results}.")
+        if self._fault:
+            raise self._fault
+        status = self._campaign.status
+        if status.failures and not status.counts["done"] and not self._stopped:
+            raise DoeError(f"Every run failed. The last one: {status.failures[-1][1]}\n{WAY_ON}")
+
+    def _advance(self) -> bool:
+        """Start and order what can be, and say whether anything is left to wait for."""
+        for trial, result in list(self._unstored.items()):
+            self._store(trial, result)
+            if not self._unstored and isinstance(self._fault, StoreError):
+                logger.warning("The store can be written again, so the campaign goes on.")
+                self._fault = None
+        halt = self._fault or self._string_of_failures()
+        if halt:
+            if any(pool.running for pool in self._pools):
+                return True
+            self._fault = halt
+            return False
+        for pool in self._pools:
+            pool.count_workers()
+            while pool.free and pool.queued:
+                trial = pool.start(self._post_end)
+                self._unstarted.discard(trial.id)
+                self._watches[trial.source].started(trial.id, time.monotonic())
+        self._order()
+        return bool(self._asker) or any(pool.running or pool.queued for pool in self._pools)
+
+    def _order(self) -> None:
+        """Ask for the trials that the free slots and the reserve lack.
+
+        The planner picks the sources. Asking only for those whose cluster is idle would spend the budget
+        on whichever cluster is quickest, so asking pauses while any cluster has a backlog.
+        """
+        if self._asker or (self._dry and self._results == self._results_at_ask):
+            return
+        known = self._earlier_results + self._results + sum(pool.running for pool in self._pools)
+        reserve = self._pace.reserve(sum(pool.slots for pool in self._pools), known)
+        # One trial for a cluster with no worker yet shows whether it is worth waiting for one.
+        open_slots = [max(0, max(pool.slots, 1) - pool.running) - len(pool.queued) for pool in self._pools]
+        lacking = max(reserve + sum(open_slots), *open_slots)
+        room = reserve + min(n + max(pool.slots, 1) for n, pool in zip(open_slots, self._pools, strict=True))
+        if (count := min(lacking, room)) > 0:
+            # A few more than are lacking, because a batch costs far less than its points one by one.
+            count = min(count + reserve // 4, limits.BATCH)
+            self._results_at_ask = self._results
+            on_end = partial(self._events.put, self._take_answer)
+            self._asker = Asker(self._campaign, count, list(self._pool_of), on_end)
+            self._asker.start()
+
+    def _handle_events(self, wait: float) -> None:
+        with suppress(Empty):
+            self._events.get(timeout=wait)()
+        for _ in range(self._events.qsize()):
+            self._events.get()()
+
+    def _take_answer(self) -> None:
+        assert self._asker is not None
+        answer, self._asker = self._asker.answer, None
+        if answer.error:
+            self._halt(answer.error)
+        for trial in answer.trials:
+            self._pool_of[trial.source].queued.append(trial)
+            self._unstarted.add(trial.id)
+        self._pace.asked(answer.seconds)
+        self._dry = len(answer.trials) < answer.wanted
+        if self._dry and self._campaign.accurate:
+            self._refund_reserve()
+
+    def _post_end(self, trial: Trial) -> None:
+        self._events.put(partial(self._take_outcome, trial))
+
+    def _take_outcome(self, trial: Trial) -> None:
+        pool, watch = self._pool_of[trial.source], self._watches[trial.source]
+        outcome = pool.outcome(trial)
+        if isinstance(outcome, Interrupted):
+            self._interruptions[trial.id] += outcome.times
+            if (times := self._interruptions[trial.id]) >= MAX_INTERRUPTIONS:
+                outcome = Finished({}, f"interrupted {times} times: {outcome.reason}", 0.0)
+        match outcome:
+            case None:
+                pool.watch(trial, self._post_end)
+            case Finished():
+                watch.ended(trial.id, outcome, time.monotonic())
+                if outcome.outputs:
+                    self._pace.ran(outcome.seconds)
+                self._store(trial, outcome)
+            case Interrupted(reason) | Obstructed(reason):
+                watch.interrupted(trial.id)
+                pool.forget(trial)
+                pool.queued.appendleft(trial)
+                if isinstance(outcome, Obstructed):
+                    self._halt(DoeError(reason))
+                else:
+                    logger.warning("Run %d was interrupted, and runs again at no cost: %s", trial.id, reason)
+
+    def _store(self, trial: Trial, result: Finished) -> None:
+        try:
+            if result.outputs:
+                self._campaign.tell(
+                    trial, result.outputs, seconds=result.seconds, reason=result.problem or ""
+                )
+            else:
+                self._campaign.fail(trial, result.problem or "", seconds=result.seconds)
+        except StoreError as error:
+            self._unstored[trial] = result
+            self._halt(error)
+            return
+        except DoeError as error:  # Someone told or cancelled the trial from outside.
+            logger.warning("The result of run %d, %s, is not stored: %s", trial.id, result.outputs, error)
+        if result.problem:
+            verdict = "lacks an output" if result.outputs else "failed"
+            logger.info("Run %d %s: %s", trial.id, verdict, result.problem)
+        self._unstored.pop(trial, None)
+        self._results += 1
+        self._pool_of[trial.source].forget(trial)
+
+    def _halt(self, fault: Exception) -> None:
+        if not self._fault and (running := sum(pool.running for pool in self._pools)):
+            logger.warning("Stopping once the %d runs under way have ended: %s", running, fault)
+        self._fault = self._fault or fault
+
+    def _string_of_failures(self) -> DoeError | None:
+        for source, watch in self._watches.items():
+            if string := watch.alarm(time.monotonic()):
+                whose = f" of {source!r}" if len(self._watches) > 1 else ""
+                return DoeError(
+                    f"Stopped after {len(string)} runs{whose} failed in a row. "
+                    f"The last one: {string[0].problem}\n{WAY_ON} "
+                    "If so many failures are to be expected, give a larger --max-failures."
+                )
+        return None
+
+    def _refund_reserve(self) -> None:
+        for pool in self._pools:
+            for trial in [trial for trial in pool.queued if trial.id in self._unstarted]:
+                pool.queued.remove(trial)
+                refund(self._campaign, [trial])

@@ -1,0 +1,117 @@
+"""Call a Python simulator, run after run, in a process of its own.
+
+Apart from its worker, a simulator can hold the interpreter's lock for hours, start processes, crash, or
+be killed at a timeout. This file is a script, and imports nothing of the engine. It receives pickles
+from its worker and answers in JSON: first for the code to load, then for each run.
+"""
+
+import inspect
+import json
+import os
+import pickle
+import pkgutil
+import sys
+import traceback
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from importlib.machinery import ModuleSpec
+from multiprocessing.connection import Connection
+from types import ModuleType
+from typing import Any
+
+
+class SentModules:
+    """Imports the user's modules from the source that the driver sent, which this machine may lack."""
+
+    def __init__(self, sources: Mapping[str, tuple[str, bytes]]) -> None:
+        self._sources = sources
+
+    def find_spec(self, name: str, *_: object) -> ModuleSpec | None:
+        if name not in self._sources:
+            return None
+        path = self._sources[name][0]
+        spec = ModuleSpec(name, self, origin=path)  # type: ignore[arg-type]
+        spec.has_location = True
+        if os.path.basename(path) == "__init__.py":
+            spec.submodule_search_locations = [os.path.dirname(path)]
+        return spec
+
+    def create_module(self, spec: ModuleSpec) -> None:
+        return None
+
+    def exec_module(self, module: ModuleType) -> None:
+        path, source = self._sources[module.__name__]
+        exec(compile(source, path, "exec"), module.__dict__)
+
+
+def load(
+    reference: str | bytes, sources: Mapping[str, tuple[str, bytes]], path: list[str], inputs: list[str]
+) -> Any:
+    """The function that is pickled, or named as "module:function", if it can take these inputs."""
+    sys.path[:] = path
+    sys.meta_path.insert(0, SentModules(sources))
+    if isinstance(reference, bytes):
+        function = pickle.loads(reference)
+    else:
+        # The user's file may share its name with a module that this script has imported.
+        sys.modules.pop(reference.partition(":")[0], None)
+        function = pkgutil.resolve_name(reference)
+    try:
+        with suppress(ValueError):  # Compiled functions may have no signature.
+            inspect.signature(function, follow_wrapped=False).bind(**dict.fromkeys(inputs))
+    except TypeError as error:
+        raise TypeError(f"it is called with the keywords {', '.join(inputs)}, but: {error}") from None
+    return function
+
+
+def call(
+    function: Callable[..., object], inputs: dict[str, Any], cwd: str, env: dict[str, str], logs: list[str]
+) -> object:
+    for descriptor, path in enumerate(logs, start=1):
+        with open(path, "ab") as log:
+            os.dup2(log.fileno(), descriptor)
+    os.chdir(cwd)
+    os.environ.update(env)
+    return _plain(function(**inputs))
+
+
+def _plain(value: Any) -> object:
+    """JSON data for whatever the function returned: numpy values, a named tuple, a pandas series."""
+    if hasattr(value, "_asdict"):
+        value = value._asdict()
+    if hasattr(value, "keys"):
+        return {str(key): _plain(item) for key, item in dict(value).items()}
+    if hasattr(value, "tolist"):
+        value = value.tolist()
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    with suppress(TypeError, ValueError, OverflowError):
+        return float(value)
+    return value if value is None or isinstance(value, str) else repr(value)
+
+
+def _complaint(error: BaseException) -> dict[str, str]:
+    with suppress(OSError):
+        traceback.print_exception(error)
+    return {"error": f"{type(error).__name__}: {error}"}
+
+
+def main(worker: Connection) -> None:
+    try:
+        function = load(*worker.recv())
+    except BaseException as error:
+        worker.send_bytes(json.dumps(_complaint(error)).encode())
+        return
+    answer: Mapping[str, object] = {"value": None}
+    with suppress(EOFError, ConnectionError):
+        while True:
+            worker.send_bytes(json.dumps(answer).encode())
+            request = worker.recv()
+            try:
+                answer = {"value": call(function, *request)}
+            except BaseException as error:  # sys.exit in a simulator is a failure like any other.
+                answer = _complaint(error)
+
+
+if __name__ == "__main__":
+    main(Connection(int(sys.argv[1])))

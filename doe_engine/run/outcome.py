@@ -1,0 +1,52 @@
+"""The ways in which a run can end."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+
+class Reading(NamedTuple):
+    """The finite outputs of a run, and why the others are missing."""
+
+    outputs: dict[str, float]
+    problem: str | None = None
+
+
+@dataclass(frozen=True)
+class Finished:
+    """The simulator ran to its end. With no outputs the run has failed, and `problem` says why."""
+
+    outputs: dict[str, float]
+    problem: str | None
+    seconds: float
+
+
+@dataclass(frozen=True)
+class Interrupted:
+    """Something outside the simulator ended the run, which says nothing about its inputs."""
+
+    reason: str
+    times: int = 1
+
+
+@dataclass(frozen=True)
+class Obstructed:
+    """The run could not be made, and no other will fare better until the user mends something."""
+
+    reason: str
+
+
+Outcome = Finished | Interrupted | Obstructed
+
+
+class SimulatorFailure(Exception):
+    """A crash or a timeout."""
+
+
+class Interruption(Exception):
+    """Raised on a worker to end a run as `Interrupted`."""
+
+
+class Obstruction(Exception):
+    """Raised on a worker to end a run as `Obstructed`."""

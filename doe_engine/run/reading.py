@@ -1,0 +1,102 @@
+"""Outputs, from what a simulator printed, wrote or returned."""
+
+from __future__ import annotations
+
+import json
+import math
+import re
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from doe_engine.run.outcome import Reading
+
+MAX_TEXT_BYTES = 64 * 2**20
+"""Only the end of a longer file is searched for outputs."""
+MAX_QUOTED = 300
+_FORTRAN_EXPONENT = re.compile(r"(?<=[\d.])(?:[dD]|(?=[+-]\d{3}$))")
+"""Fortran prints 1.0D+03, and drops the letter from a three-digit exponent: 1.0-100."""
+
+
+def tail(path: Path, size: int = MAX_TEXT_BYTES) -> str:
+    """The end of a text file."""
+    with open(path, encoding="utf-8-sig", errors="replace") as file:
+        file.seek(max(0, path.stat().st_size - size))
+        return file.read()
+
+
+def last_words(log: Path) -> str:
+    """The last few lines of a log, where a dying program says what was wrong."""
+    text = tail(log, 4096) if log.exists() else ""
+    lines = [line.strip() for line in text.splitlines() if line.strip()]
+    kept = 1 if "Traceback (most recent call last)" in text else 3
+    return " | ".join(lines[-kept:])[-MAX_QUOTED:]
+
+
+def from_patterns(text: str, patterns: Mapping[str, str]) -> Reading:
+    """Take each pattern's last match, since a solver that iterates prints its answer last."""
+    values: dict[str, object] = {}
+    unmatched = {}
+    for name, pattern in patterns.items():
+        if matches := re.findall(pattern, text, re.MULTILINE):
+            values[name] = matches[-1]
+        else:
+            unmatched[name] = f"nothing matches '{pattern}'"
+    return _reading(values, list(patterns), unmatched)
+
+
+def from_json(text: str, names: Sequence[str]) -> Reading:
+    """Read the last JSON object that starts a line, or else a last line that is a number or a list."""
+    decoder = json.JSONDecoder()
+    for start in reversed([found.start() for found in re.finditer(r"^\{", text, re.MULTILINE)] or [0]):
+        with suppress(ValueError, RecursionError):
+            value = decoder.raw_decode(text[start:].lstrip())[0]
+            if isinstance(value, dict) and not value.keys().isdisjoint(names):
+                return from_value(value, names)
+    last_line = text.strip().rpartition("\n")[2]
+    for candidate in (text, last_line):
+        with suppress(ValueError, RecursionError):
+            return from_value(json.loads(candidate), names)
+    with suppress(ValueError):
+        return from_value(_number(last_line), names)
+    shown = f"it ends with {last_line[-80:]!r}" if last_line else "it is empty"
+    return Reading({}, f"the output is not JSON, and the simulator has no read patterns ({shown})")
+
+
+def from_value(value: object, names: Sequence[str]) -> Reading:
+    """Read a mapping by output, a list in the order of the outputs, or the one output's number."""
+    if isinstance(value, dict):
+        absent = f"not among the results ({', '.join(value)[:MAX_QUOTED] or 'none'})"
+        return _reading(value, names, {name: absent for name in names if name not in value})
+    values = value if isinstance(value, list) else [value]
+    if len(values) != len(names):
+        return Reading({}, f"the simulator gave {repr(value)[:80]}, but the outputs are {', '.join(names)}")
+    return _reading(dict(zip(names, values, strict=True)), names, {})
+
+
+def _reading(values: Mapping[str, object], names: Sequence[str], absent: Mapping[str, str]) -> Reading:
+    outputs, problems = {}, []
+    for name in names:
+        try:
+            number = _number(values[name])
+        except KeyError:
+            problems.append(f"{name} is missing: {absent[name]}")
+        except (TypeError, ValueError, OverflowError):
+            problems.append(f"{name} is not a number: {repr(values[name])[:80]}")
+        else:
+            if math.isfinite(number):
+                outputs[name] = number
+            else:
+                problems.append(f"{name} is {'NaN' if math.isnan(number) else 'infinite'}")
+    return Reading(outputs, "; ".join(problems) or None)
+
+
+def _number(value: object) -> float:
+    match value:
+        case [only]:
+            return _number(only)
+        case str():
+            return float(_FORTRAN_EXPONENT.sub("e", value.strip().rstrip(",;")))
+        case int() | float():
+            return float(value)
+    raise TypeError(value)
