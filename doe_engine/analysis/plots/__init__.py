@@ -1,0 +1,18 @@
+"""The report's plots as matplotlib functions.
+
+Each takes a campaign or a model, and returns a figure: a new one of pyplot's, unless `figure` is given.
+"""
+
+from doe_engine.errors import missing_extra
+
+try:
+    import matplotlib  # noqa: F401
+except ImportError:
+    raise missing_extra("matplotlib", "report") from None
+
+from doe_engine.analysis.plots.accuracy import plot_error, plot_validation
+from doe_engine.analysis.plots.sensitivity import plot_sensitivity
+from doe_engine.analysis.plots.surface import plot_map, plot_slices
+from doe_engine.analysis.plots.trust import plot_trust
+
+__all__ = ["plot_error", "plot_map", "plot_sensitivity", "plot_slices", "plot_trust", "plot_validation"]

@@ -1,0 +1,144 @@
+"""The report: one HTML page that needs no other file, no script and no network."""
+
+from __future__ import annotations
+
+import base64
+import io
+import os
+import warnings
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from doe_engine.analysis import plots
+from doe_engine.analysis.plots.accuracy import FEWEST_TO_VALIDATE
+from doe_engine.analysis.sensitivity import Sensitivity, sobol_indices
+from doe_engine.analysis.verdict import judge, percent, target_results
+from doe_engine.errors import DoeError, missing_extra
+from doe_engine.loop.campaign import Campaign
+from doe_engine.loop.explanation import Explanation
+from doe_engine.loop.model import Model
+from doe_engine.loop.runs import Runs
+from doe_engine.spec.inputs import Choices, Constant, Input, Integer
+
+try:
+    import jinja2
+    from matplotlib import style
+    from matplotlib.figure import Figure
+except ImportError:
+    raise missing_extra("jinja2", "report") from None
+
+MOST_SECTIONS = 12
+"""Outputs that get plots, unless they are named. Every output gets its verdict."""
+MOST_ROWS = 100
+"""Of each table of failures."""
+# The browser sets the text, so it can be read in any script, and a user's own style is left out.
+_STYLE: list[Any] = ["default", {"svg.fonttype": "none", "savefig.dpi": 150}]
+
+
+@dataclass(frozen=True)
+class Section:
+    """What the page shows of one output."""
+
+    explanation: Explanation
+    sensitivity: Sensitivity | None
+    images: dict[str, str]
+
+
+def write_report(
+    campaign: Campaign, path: str | os.PathLike[str], *, outputs: Sequence[str] | None = None
+) -> None:
+    """Write the page for the results so far. The store is only read, so the campaign may be running.
+
+    `outputs` are those to plot, by default the first twelve.
+    """
+    model, status, runs = campaign.model, campaign.status, campaign.runs
+    plotted = [model.output_name(name) for name in outputs or model.outputs[:MOST_SECTIONS]]
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__, "templates"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+    )
+    templates.filters.update(percent=percent, number=_number, describe=_describe)
+    page = templates.get_template("report.html").render(
+        title=campaign.store.stem if campaign.store else "Campaign",
+        written=datetime.now().astimezone(),
+        settings=model.settings,
+        status=status,
+        verdicts={name: judge(model, name) for name in model.outputs},
+        error_curve=_image(plots.plot_error, campaign) if status.curve else None,
+        sections={name: _section(model, name) for name in plotted if len(target_results(model, name))},
+        unplotted=len(model.outputs) - len(plotted),
+        extremes={name: _extremes(runs, model.settings.target, name) for name in plotted},
+        troubles=_troubles(runs),
+    )
+    try:
+        Path(path).write_text(page, encoding="utf-8", errors="replace")
+    except OSError as error:
+        raise DoeError(f"Cannot write {path}: {error.strerror}. Give another path.") from None
+
+
+def _section(model: Model, output: str) -> Section:
+    results, several_inputs = target_results(model, output), len(model.space.varying) > 1
+    informative = len(results) >= FEWEST_TO_VALIDATE and np.ptp(results) > 0
+    sensitivity = sobol_indices(model, output) if informative and several_inputs else None
+    wanted: dict[str, tuple[Callable[..., Figure], object]] = {
+        "validation": (plots.plot_validation, informative),
+        "map": (plots.plot_map, several_inputs),
+        "slices": (plots.plot_slices, True),
+        "trust": (plots.plot_trust, len(model.sources) > 1),
+    }
+    images = {key: _image(plot, model, output) for key, (plot, shown) in wanted.items() if shown}
+    if sensitivity:
+        images["sensitivity"] = _image(plots.plot_sensitivity, sensitivity)
+    return Section(model.explain(output), sensitivity, images)
+
+
+def _image(plot: Callable[..., Figure], *arguments: object) -> str:
+    """A plot as the address of an SVG image, in which nothing can run or touch the page."""
+    stream = io.BytesIO()
+    with style.context(_STYLE), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing from font")
+        plot(*arguments, figure=Figure()).savefig(stream, format="svg")
+    return f"data:image/svg+xml;base64,{base64.b64encode(stream.getvalue()).decode()}"
+
+
+def _extremes(runs: Runs, target: str, output: str) -> dict[str, dict[str, Any]]:
+    """The target's runs with the lowest and the highest result."""
+    results = np.where(runs["run_source"] == target, runs[output], np.nan)
+    if np.isnan(results).all():
+        return {}
+    return {"Lowest": _row(runs, np.nanargmin(results)), "Highest": _row(runs, np.nanargmax(results))}
+
+
+def _troubles(runs: Runs) -> dict[str, Any]:
+    """The runs that failed, and those that gave a reason for a missing output."""
+    status, reasons = runs["run_status"], runs["run_reason"]
+    rows = np.flatnonzero((status == "failed") | ((status == "done") & (reasons != "")))
+    return {
+        "count": len(rows),
+        "reasons": Counter(reasons[rows]).most_common(MOST_ROWS),
+        "latest": [_row(runs, row) for row in rows[-MOST_ROWS:]],
+    }
+
+
+def _row(runs: Runs, row: Any) -> dict[str, Any]:
+    return {name: column.item(row) for name, column in runs.items()}
+
+
+def _number(value: object) -> str:
+    return f"{value:.6g}" if isinstance(value, float) else str(value)
+
+
+def _describe(kind: Input) -> str:
+    if isinstance(kind, Choices):
+        return f"one of {', '.join(map(str, kind.choices))}"
+    if isinstance(kind, Constant):
+        return f"always {kind.value}"
+    whole = "whole numbers from " if isinstance(kind, Integer) else ""
+    return f"{whole}{_number(kind.low)} to {_number(kind.high)}{', log scale' if kind.scale == 'log' else ''}"
