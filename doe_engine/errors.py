@@ -1,5 +1,6 @@
 """The errors that a user's mistake raises."""
 
+import sys
 from collections.abc import Iterable
 from difflib import get_close_matches
 
@@ -39,4 +40,5 @@ def unknown(kind: str, name: object, known: Iterable[object]) -> str:
 
 def missing_extra(package: str, extra: str) -> DoeError:
     """The error for an optional package that is not installed."""
-    return DoeError(f'This needs {package}. In the doe-engine folder, run: pip install ".[{extra}]"')
+    # This interpreter's pip finds doe-engine installed, from wherever it came, and adds only the extra.
+    return DoeError(f'This needs {package}. Run: {sys.executable} -m pip install "doe-engine[{extra}]"')

@@ -149,11 +149,11 @@ class Campaign:
         with self._ledger.current() as ledger:
             return ledger.add(read_batch(ledger.settings, X, y, source, reasons))
 
-    def run(self, simulators: Any, client: Any = None, **options: Any) -> Any:
+    def run(self, simulators: Any, client: Any = None, **options: Any) -> None:
         """Ask and tell on dask until the campaign ends. Give one function, or a dict of them by source."""
         from doe_engine.run import drive
 
-        return drive(self, simulators, client=client, **options)
+        drive(self, simulators, client=client, **options)
 
     def driving(self) -> AbstractContextManager[None]:
         """Hold the right to drive this campaign, or raise if another `run` has it."""

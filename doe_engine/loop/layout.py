@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from doe_engine.errors import SpecError
-from doe_engine.spec.columns import Array, CellError
+from doe_engine.spec.columns import Array, CellError, Indices, require
 from doe_engine.spec.inputs import options_of
 from doe_engine.spec.settings import DEFAULT_SOURCE, Settings
 from doe_engine.store.records import ORIGINS, RUN_FIELDS, SOURCE, STATUSES, Header
@@ -31,7 +31,7 @@ class Layout:
             if (options := options_of(kind))
         }
 
-    def rows(self, values: Array, sources: Any) -> Array:
+    def rows(self, values: Array, sources: Indices) -> Array:
         """New rows for these inputs and positions in `source_names`. Every other field is NaN."""
         rows = np.full((len(values), len(self.header.fields)), np.nan)
         rows[:, self.inputs] = values
@@ -47,11 +47,11 @@ class Layout:
             values[:, position] = _positions(codes, values[:, position])
         return values
 
-    def sources(self, rows: Array) -> Any:
+    def sources(self, rows: Array) -> Indices:
         """The position of each row's source in `source_names`."""
         return _positions(self._source_codes, rows[:, SOURCE])
 
-    def _codes(self, field: str, options: tuple[Any, ...]) -> Any:
+    def _codes(self, field: str, options: tuple[Any, ...]) -> Indices:
         return np.array([self.header.labels[field].index(option) for option in options])
 
 
@@ -96,19 +96,20 @@ def _check_names(key: str, old: Header, names: tuple[str, ...]) -> None:
 
 def _check_inputs(old: Header, rows: Array, settings: Settings) -> None:
     for name, kind in settings.space.inputs.items():
-        cells = rows[:, old.fields.index(name)]
-        if (name in old.labels) != bool(options_of(kind)):
+        cells, options = rows[:, old.fields.index(name)], options_of(kind)
+        if (name in old.labels) != bool(options):
             stored = "choices" if name in old.labels else "a number"
             raise SpecError(("inputs", name), f"The store holds this input as {stored}. {START_AGAIN}")
-        if name in old.labels:
-            cells = np.array(old.labels[name], dtype=object)[cells.astype(np.int64)]
         try:
-            kind.values(name, cells)
+            if options:
+                labels, codes = old.labels[name], cells.astype(np.int64)
+                kept = np.array([label in options for label in labels])
+                require(kept[codes], name, np.array(labels, dtype=object)[codes], "one of the choices")
+            else:
+                kind.values(name, cells)
         except CellError as error:
-            raise SpecError(
-                ("inputs", name),
-                f"The stored run {error.row} has {error.value!r}, which no longer fits. {START_AGAIN}",
-            ) from None
+            problem = f"The stored run {error.row} has {error.value!r}, which no longer fits."
+            raise SpecError(("inputs", name), f"{problem} {START_AGAIN}") from None
 
 
 def _labels(known: dict[str, list[Any]], settings: Settings) -> dict[str, list[Any]]:
@@ -118,6 +119,6 @@ def _labels(known: dict[str, list[Any]], settings: Settings) -> dict[str, list[A
     return known | grown
 
 
-def _positions(codes: Any, stored: Array) -> Any:
+def _positions(codes: Indices, stored: Array) -> Indices:
     order = np.argsort(codes)
     return order[np.searchsorted(codes, stored, sorter=order)]

@@ -15,7 +15,7 @@ from doe_engine.errors import DoeError
 from doe_engine.loop.layout import Layout, first_header, resumed_header
 from doe_engine.spec import limits
 from doe_engine.spec.batch import Batch
-from doe_engine.spec.columns import Array, as_number
+from doe_engine.spec.columns import Array, Indices, as_number
 from doe_engine.spec.outputs import read_result, screen
 from doe_engine.spec.settings import Settings
 from doe_engine.spec.trial import Trial
@@ -116,7 +116,7 @@ class Ledger:
         chosen = (rows[:, STATUS] == status) & np.isin(rows[:, ORIGIN], origins)
         return [self.trial(run) for run in np.flatnonzero(chosen).tolist()]
 
-    def enter(self, values: Array, sources: Any, origin: int) -> list[Trial]:
+    def enter(self, values: Array, sources: Indices, origin: int) -> list[Trial]:
         """Make pending runs of as many of these points as the budget allows."""
         settings = self.settings
         rows = self.layout.rows(values, sources)

@@ -66,7 +66,9 @@ class Model:
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model to one file, with every output that has a result."""
         states = {name: self._fit(name).state for name in self.outputs if len(self._target_runs(name))}
-        write_model(path, self._snapshot, states or {self.outputs[0]: self._fit(self.outputs[0]).state})
+        if not states:
+            raise DoeError("The target has no result yet, so there is no model to save.")
+        write_model(path, self._snapshot, states)
 
     def output_name(self, output: str | None = None) -> str:
         """Check an output's name, which may be left out where only one is learnt."""

@@ -15,7 +15,7 @@ from doe_engine.errors import DoeError, SpecError
 from doe_engine.loop.layout import Layout
 from doe_engine.loop.ledger import Ledger
 from doe_engine.loop.model import Model
-from doe_engine.loop.problem import Proposal
+from doe_engine.loop.problem import Mask, Proposal
 from doe_engine.loop.progress import is_accurate
 from doe_engine.loop.snapshot import Snapshot, make_history, make_planner
 from doe_engine.plugin.registry import Registry
@@ -149,6 +149,6 @@ class Planning:
         self._records.set_note("verdict", self._records.note("verdict") | entries)
 
 
-def _allowed(settings: Settings, sources: Sequence[str] | None) -> Any:
+def _allowed(settings: Settings, sources: Sequence[str] | None) -> Mask:
     names = settings.source_names if sources is None else [sources] if isinstance(sources, str) else sources
     return np.isin(np.arange(len(settings.sources)), [settings.source_index(name) for name in names])

@@ -8,10 +8,9 @@ from itertools import compress
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from doe_engine.errors import DoeError, unknown
-from doe_engine.spec.columns import Array, named_columns, numbers, ordered_columns
+from doe_engine.spec.columns import Array, Indices, named_columns, numbers, ordered_columns
 from doe_engine.spec.outputs import has_ended
 from doe_engine.spec.settings import Settings
 
@@ -24,7 +23,7 @@ class Batch:
     """Shape (m, inputs)."""
     results: Array
     """Shape (m, outputs), with NaN where one is missing."""
-    sources: NDArray[np.int64]
+    sources: Indices
     """Positions in `Settings.source_names`."""
     reasons: list[str]
 

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from doe_engine.errors import DoeError
 
 Array = NDArray[np.float64]
+Indices = NDArray[np.int64]
 Column = NDArray[Any]
 
 

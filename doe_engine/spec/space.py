@@ -74,10 +74,10 @@ class Space:
         )
 
     def exact(self, cube: Array) -> Array:
-        """Like `decode`, but rows of `finite` come back with every digit that the user gave."""
+        """Like `decode`, but where the points are listed, the nearest with every digit that it was given."""
         if self._listed is None or self.finite is None:
             return self.decode(cube)
-        return self._listed[[int((self.finite == point).all(axis=1).argmax()) for point in cube]]
+        return self._listed[[int(abs(self.finite - point).sum(axis=1).argmin()) for point in cube]]
 
     def snap(self, X: Array) -> Array:
         """Move points of the cube to whole integers and single choices."""

@@ -54,7 +54,7 @@ class Records:
         self._count = 0
         self._message_codes = {"": 0}
         self._notes: dict[str, str] = {}
-        self._threads = threading.RLock()
+        self._threads = threading.Lock()
         self._asker = threading.Lock()
         self._driver = threading.Lock()
 
@@ -65,7 +65,7 @@ class Records:
 
     @contextmanager
     def current(self) -> Iterator[None]:
-        """Keep all others out, and catch up with what they wrote. Hold it briefly."""
+        """Keep all others out, and catch up with what they wrote. Hold it briefly, and do not nest it."""
         with self._threads:
             yield
 

@@ -10,6 +10,7 @@ import pytest
 
 from doe_engine import Campaign, DoeError, Trial
 from doe_engine.plugin.hooks import CriterionPlugin
+from doe_plugins.surrogates.stationary import Stationary
 
 SQUARE = {"a": (0, 1), "b": (0, 1)}
 TWO_SOURCES = {"fine": {"cost": 4}, "coarse": {"cost": 1, "outputs": ["lift"]}}
@@ -282,6 +283,15 @@ def test_choosing_points_holds_nobody_up_and_heeds_what_they_did(tmp_path, monke
     assert len(asking.result()) == (1 if meanwhile == "dear tell" else 2)
     assert campaign.spent == 3
     assert all((trial.inputs["a"] >= 0.5) == (meanwhile == "new bounds") for trial in asking.result())
+
+
+def test_a_long_campaign_learns_in_few_of_its_asks(monkeypatch):
+    campaign, lessons, learn = make(budget=40), [], Stationary.learn
+    monkeypatch.setattr(Stationary, "learn", lambda *arguments: lessons.append(1) or learn(*arguments))
+    X = np.random.default_rng(0).random((300, 2))
+    campaign.add(X, smooth(*X.T))
+    finish(campaign, batch=1)
+    assert 1 <= len(lessons) <= 8
 
 
 def test_threads_that_share_a_campaign_spend_the_budget_exactly():

@@ -117,6 +117,22 @@ def test_a_finished_campaign_goes_on_with_a_larger_budget_wider_bounds_and_named
     assert curve and resumed.status.curve[: len(curve)] == curve
 
 
+def test_a_batch_that_was_cut_short_keeps_its_results_and_its_pending_trials(tmp_path):
+    campaign = Campaign({"x": (0, 1)}, surrogate="stationary", store=tmp_path / "s.zarr")
+    trials = campaign.ask(10)
+    for trial in trials[:7]:
+        campaign.tell(trial, trial.id)
+    reopened = Campaign.open(campaign.store)
+    assert (reopened.runs["y"][:7].tolist(), reopened.pending) == (list(range(7)), trials[7:])
+
+
+def test_a_choice_cannot_turn_from_a_number_into_a_text(tmp_path):
+    campaign = Campaign({"n": {"choices": [1, 2]}}, surrogate="stationary", store=tmp_path / "s.zarr")
+    campaign.add([2], [0.5])
+    with pytest.raises(DoeError, match="run 0 has 2, which no longer fits"):
+        Campaign.open(campaign.store, inputs={"n": {"choices": ["1", "2"]}})
+
+
 def test_a_store_can_be_moved(store, tmp_path):
     campaign_id = Campaign.open(store).id
     moved = Campaign.open(shutil.move(store, tmp_path / "elsewhere"))

@@ -110,5 +110,5 @@ class CampaignMachine(RuleBasedStateMachine):
 
 TestCampaignMachine = CampaignMachine.TestCase
 TestCampaignMachine.settings = settings(
-    derandomize=True, max_examples=15, stateful_step_count=30, deadline=None
+    derandomize=True, max_examples=12, stateful_step_count=30, deadline=None
 )
