@@ -9,7 +9,7 @@ from scipy.linalg import blas
 
 from doe_engine.gp.arrays import Array
 from doe_engine.gp.likelihood import Likelihood, solve_lower
-from doe_engine.gp.process import Process, is_flat, jitter
+from doe_engine.gp.process import Process, jitter, process_variance
 
 
 class Kriging:
@@ -30,12 +30,7 @@ class Kriging:
                 if self.jitter > 1:
                     raise
                 self.jitter *= 10
-        if is_flat(y):
-            # Equal results give no scale but their size, and each further one makes a constant likelier.
-            self.variance = (abs(self.centre) or 1.0) ** 2 / len(y) ** 4
-        else:
-            # Student's variance, as σ² is estimated. It keeps the intervals of very few runs wide.
-            self.variance = self.likelihood.misfit / max(self.likelihood.freedom - 2, 0.25)
+        self.variance = process_variance(y, self.likelihood.misfit, self.likelihood.freedom)
 
     def at(self, X: Array, source: int = 0, /) -> KrigingBelief:
         return KrigingBelief(self, X)

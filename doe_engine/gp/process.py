@@ -37,9 +37,17 @@ def is_flat(y: Array) -> bool:
     return bool(np.ptp(y) <= 1e-14 * np.abs(y).max())
 
 
+def process_variance(y: Array, misfit: float, freedom: int) -> float:
+    """σ² for predictions, from y′Py. It is Student's, which keeps the intervals of very few runs wide."""
+    if is_flat(y):
+        # Equal results give no scale but their size, and each further one makes a constant likelier.
+        return (abs(float(y.mean())) or 1.0) ** 2 / len(y) ** 4
+    return misfit / max(freedom - 2, 0.25)
+
+
 @dataclass(frozen=True)
 class Process:
-    """y = Fβ + σ(Z + noise), with Z of covariance `kernel`. θ is the kernel's, then the log noise variance."""
+    """y = Fβ + σ(Z + noise), with Z of covariance `kernel`. θ is the kernel's and the log noise variance."""
 
     kernel: Kernel
     trend: Trend = constant

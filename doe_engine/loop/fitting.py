@@ -25,7 +25,9 @@ NEW_STATE: State = {"parameters": None, "counts": [], "forecasts": [], "misses":
 MANY_RUNS = 100
 """Below this many results of the target, each new one is learnt from."""
 _MISSES_KEPT = 20
-_SURPRISE = 4.0  # standard deviations
+_SURPRISE = 8.0  # standard deviations
+_SURVEY = (1024, 4096, 8192)
+_EFFECTIVE_POINTS = 40
 
 
 def results(problem: Problem, history: History, output: int) -> Data:
@@ -52,11 +54,11 @@ def settle(state: State, history: History, output: int) -> tuple[State, bool]:
 
 
 def is_due(learnt_from: list[int], counts: list[int], surprised: bool) -> bool:
-    """Whether the results have grown enough to learn again. The more there are, the less one of them moves."""
+    """Whether the results have grown enough to learn again. The more there are, the less one moves."""
     if len(learnt_from) != len(counts):
         return True
     target, *cheap = zip(learnt_from, counts, strict=True)
-    patience = 0 if target[0] < MANY_RUNS else target[0] // (32 if surprised else 8)
+    patience = 0 if target[0] < MANY_RUNS else target[0] // (64 if surprised else 8)
     return abs(target[1] - target[0]) > patience or any(abs(new - old) > old // 5 for old, new in cheap)
 
 
@@ -119,11 +121,15 @@ class FittedOutput:
 
     @cached_property
     def survey(self) -> Survey:
-        # Few runs leave a thin front's place open, so it takes many points to see; many runs make each dear.
-        size = 4096 if sum(len(runs.y) for runs in self.data) <= 2 * MANY_RUNS else 1024
-        X = draw(self.problem.domain, size, self.rng("survey"))
+        X = draw(self.problem.domain, _SURVEY[-1], self.rng("survey"))
+        table = np.empty((3, 0))
         with one_thread():
-            mean, variance, noise = moments(self.posterior, X)
+            for size in _SURVEY if sum(len(runs.y) for runs in self.data) <= 2 * MANY_RUNS else _SURVEY[:1]:
+                table = np.column_stack([table, moments(self.posterior, X[table.shape[1] : size])])
+                # Variance that lies on a thin front takes many points to see.
+                if table[1].sum() ** 2 >= _EFFECTIVE_POINTS * (table[1] @ table[1]):
+                    break
+            (mean, variance, noise), X = table, X[: table.shape[1]]
             chance = self.chances[TARGET](X)
         missed = float(np.average(variance + noise, weights=chance))
         seen = float(np.average((mean - np.average(mean, weights=chance)) ** 2, weights=chance))

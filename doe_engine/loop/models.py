@@ -37,12 +37,13 @@ class Models:
         state, surprised = settle(memory.get("outputs", {}).get(name, NEW_STATE), history, output)
         if is_due(state["counts"], counts, surprised) if thrifty else state["counts"] != counts:
             key = (state["parameters"], [part.tobytes() for runs in data for part in runs])
-            if output not in self._learnt or self._learnt[output][0] != key:
+            learnt = self._learnt.get(output)
+            if not learnt or learnt[0] != key:
                 with one_thread():
                     rng = stream(problem.seed, sum(counts), "learn")
                     parameters = problem.surrogate.learn(data, state["parameters"], rng)
-                self._learnt[output] = key, self._as_stored(parameters)
-            state = {**state, "parameters": self._learnt[output][1], "counts": counts}
+                learnt = self._learnt[output] = key, self._as_stored(parameters)
+            state = {**state, "parameters": learnt[1], "counts": counts}
         return self.restore(history, state, output)
 
     def restore(self, history: History, state: State, output: int) -> FittedOutput:

@@ -95,7 +95,7 @@ class Planner:
         return {**memory, "outputs": memory.get("outputs", {}) | states}
 
     def _spread(self, batch: Batch, source: int, wanted: int, rng: np.random.Generator) -> None:
-        """Add space-filling runs. A cheap source repeats the target's places first, which nests the designs."""
+        """Add space-filling runs. A cheap source first repeats the target's places: designs nest."""
         wanted = min(wanted, batch.room)
         if wanted <= 0 or not batch.usable[source]:
             return
@@ -103,6 +103,8 @@ class Planner:
         if source != TARGET:
             shared = history.X[(history.sources == TARGET) & ~history.failed][-4 * wanted - 64 :]
             inside = np.all((shared >= 0) & (shared <= 1), axis=1) & domain.allows(shared)
+            if domain.finite is not None:
+                inside &= ~unused(shared, domain.finite)
             _add_all(batch, shared[inside & unused(shared, batch.used(source))][:wanted], source)
         ended = (history.sources == source) & ~history.pending
         chance = success_chance(history.X[ended], ~history.failed[ended], rng)
@@ -132,7 +134,7 @@ class Planner:
     def _search(self, batch: Batch, outputs: list[FittedOutput], rng: np.random.Generator) -> Memory:
         """Fill the batch by the criterion, and return further runs for the next asks.
 
-        Where a source has many results, one more changes little, and choosing a few runs ahead saves most fits.
+        Where a source has many results, one more changes little, and choosing ahead saves most fits.
         """
         problem, history = self._problem, batch.history
         search = Search(problem, history, outputs, rng)
@@ -159,7 +161,7 @@ class Planner:
             return memory
         results = int(self._result_counts(history)[TARGET].max())
         # So few runs can miss a whole feature and still agree with each other.
-        if results < 1.5 * first_sizes(problem)[TARGET]:
+        if results < 3 * problem.domain.dim + 9:
             return memory
         return progress.confirm(memory, self._served, problem.stop_error, results)
 

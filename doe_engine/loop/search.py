@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -13,9 +14,9 @@ from doe_engine.loop.sampling import admit, open_points, unused
 from doe_engine.plugin.compose import Rescaled, conditioned
 from doe_engine.plugin.protocols import TARGET, Belief, Context, Posterior, Runs, Scorer
 
-NODES = 512
+NODES = 384
 """Points that a criterion integrates over."""
-CANDIDATES = 320
+CANDIDATES = 192
 """Points screened for each source."""
 _RESCORED = 48  # The best candidates of the last screening that are scored again after each choice.
 _SEEDS, _CHILDREN = 3, 12  # Local refinement scatters children around the best few points.
@@ -54,7 +55,7 @@ def importance_nodes(survey: Survey, count: int, rng: np.random.Generator) -> tu
 class _Goal:
     """One output as the criterion sees it: at a spread of one, and knowing of the pending runs."""
 
-    def __init__(self, fitted: FittedOutput, nodes: int, rng: np.random.Generator) -> None:
+    def __init__(self, fitted: FittedOutput, rng: np.random.Generator) -> None:
         problem, history, survey = fitted.problem, fitted.history, fitted.survey
         X, y = fitted.data[TARGET]
         shift, unit, output = float(y.mean()), survey.spread, problem.outputs[fitted.output]
@@ -62,7 +63,8 @@ class _Goal:
             output.name,
             lambda value: (output.encode(value) - shift) / unit,
             Runs(X, (y - shift) / unit),
-            *importance_nodes(survey, nodes, rng),
+            *importance_nodes(survey, NODES, rng),
+            history.X[history.pending & (history.sources == TARGET)],
         )
         self.fitted, self._criterion = fitted, problem.criterion
         self.gives: Mask = problem.gives[:, fitted.output] & (
@@ -74,10 +76,15 @@ class _Goal:
             conditioned(standard, history.X[rows], history.sources[rows]), self.context.nodes
         )
 
+    @cached_property
+    def hints(self) -> Array:
+        return self._criterion.hints(self._posterior, self.context)
+
     def scorer(self, X: Array, sources: Indices) -> Scorer:
         """The gain of a run once these further runs are made, times its chance of giving a result."""
         rows = self.gives[sources]
-        gain = self._criterion.scorer(conditioned(self._posterior, X[rows], sources[rows]), self.context)
+        context = replace(self.context, pending=np.concatenate([self.context.pending, X[sources == TARGET]]))
+        gain = self._criterion.scorer(conditioned(self._posterior, X[rows], sources[rows]), context)
         # The cube weighs against failure more than the loss of one run would: a failure teaches the model
         # nothing, so the variance that drew the run there would draw the next one too.
         return lambda X, source: gain(X, source) * self.fitted.chances[source](X) ** 3
@@ -90,10 +97,20 @@ class Search:
         self, problem: Problem, history: History, outputs: Sequence[FittedOutput], rng: np.random.Generator
     ) -> None:
         self._problem, self._history, self._rng = problem, history, rng
-        self._goals = [_Goal(fitted, NODES, rng) for fitted in outputs]
+        self._goals = [_Goal(fitted, rng) for fitted in outputs]
         self._X, self._sources = np.empty((0, problem.domain.dim)), np.empty(0, dtype=np.int64)
         self._screened: dict[int, tuple[Array, Array]] = {}
         self._scorers = [goal.scorer(self._X, self._sources) for goal in self._goals]
+
+    @property
+    def costs(self) -> Array:
+        return self._problem.costs
+
+    @property
+    def counts(self) -> Indices:
+        """Each source's runs that have not failed, those taken here included."""
+        sources = np.append(self._history.sources[~self._history.failed], self._sources)
+        return np.bincount(sources, minlength=len(self.costs))
 
     def best(self, source: int) -> Choice | None:
         """The best screened run of a source; None if it has no point left."""
@@ -138,8 +155,9 @@ class Search:
         if domain.finite is not None:
             even = open_points(domain, self._used(source), 4 * CANDIDATES, rng)
             return np.concatenate([nodes[unused(nodes, self._used(source))], even])
-        outward = admit(domain, 0.5 + 1.25 * (nodes[: CANDIDATES // 8] - 0.5))
-        return np.concatenate([nodes, outward, open_points(domain, self._used(source), CANDIDATES // 8, rng)])
+        outward = 0.5 + 1.25 * (nodes[: CANDIDATES // 8] - 0.5)
+        moved = admit(domain, np.concatenate([outward, *(goal.hints for goal in self._goals)]))
+        return np.concatenate([nodes, moved, open_points(domain, self._used(source), CANDIDATES // 8, rng)])
 
     def _refine(self, choice: Choice) -> Array:
         """Random local search, which needs no derivative and keeps to integers, choices and constraints."""

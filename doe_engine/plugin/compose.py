@@ -52,7 +52,7 @@ class Rescaled:
 
 @dataclass(frozen=True)
 class ScaledBelief:
-    """A belief with a new mean, whose standard deviation is multiplied by a number or by one for each point."""
+    """A belief with a new mean, whose deviation is multiplied by a number or by one for each point."""
 
     base: Belief
     mean: Array
@@ -79,7 +79,7 @@ class Blend:
 
     def at(self, X: Array, source: int = TARGET, /) -> Belief:
         beliefs = [part.at(X, source) for part in self.parts]
-        return beliefs[0] if len(beliefs) == 1 else _BlendedBelief(beliefs, self.weights)
+        return beliefs[0] if len(beliefs) == 1 else _BlendedBelief(beliefs, self.weights, source)
 
     def leave_one_out(self) -> tuple[Array, Array]:
         residuals, variances = np.stack([part.leave_one_out() for part in self.parts], axis=1)
@@ -88,11 +88,12 @@ class Blend:
 
 
 class _BlendedBelief:
-    def __init__(self, parts: Sequence[Belief], weights: Array) -> None:
+    def __init__(self, parts: Sequence[Belief], weights: Array, source: int) -> None:
         self.parts, self._weights = parts, weights
         means = np.array([part.mean for part in parts])
         self.mean: Array = weights @ means
-        self.deviations: Array = np.sqrt(weights)[:, None] * (means - self.mean)
+        # Only the target's runs tell which part is right, so cheap ones get no credit for it.
+        self.deviations: Array = np.sqrt(weights * (source == TARGET))[:, None] * (means - self.mean)
 
     @cached_property
     def variance(self) -> Array:

@@ -10,7 +10,7 @@ import numpy as np
 import pluggy
 from pydantic import BaseModel, ConfigDict, PrivateAttr
 
-from doe_engine.plugin.protocols import Context, Data, Parameters, Posterior, Scorer
+from doe_engine.plugin.protocols import Array, Context, Data, Parameters, Posterior, Scorer
 
 PROJECT = "doe_engine"
 hookspec = pluggy.HookspecMarker(PROJECT)
@@ -64,6 +64,10 @@ class CriterionPlugin(Plugin):
     def outputs(self, names: Sequence[str]) -> Sequence[str]:
         """Those of the campaign's learnt outputs that it serves."""
         return names
+
+    def hints(self, posterior: Posterior, context: Context) -> Array:
+        """Points (k, d) to screen beside the engine's own, where the gain has peaks too narrow for those."""
+        return context.nodes[:0]
 
     @abstractmethod
     def scorer(self, posterior: Posterior, context: Context) -> Scorer: ...

@@ -105,6 +105,8 @@ class Context:
     """Points (q, d) to integrate over, denser where the posterior is uncertain."""
     weights: Array
     """Shape (q,): weights @ f(nodes) estimates the mean of f over the domain."""
+    pending: Array
+    """Points (k, d) where the target is to run."""
 
 
 Scorer = Callable[[Array, int], Array]

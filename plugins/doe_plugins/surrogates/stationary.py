@@ -6,7 +6,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from doe_engine.gp.kriging import Kriging
+from doe_engine.gp.posterior import condition
 from doe_engine.gp.profiles import ProfileName
 from doe_engine.gp.stationary import learn_stationary, stationary_process
 from doe_engine.plugin import TARGET, Data, Findings, Parameters, Posterior, SurrogatePlugin
@@ -28,5 +28,7 @@ class Stationary(SurrogatePlugin):
 
     def fit(self, data: Data, parameters: Parameters) -> Posterior:
         X, y = data[TARGET]
-        kriging = Kriging(stationary_process(self.kernel, X.shape[1]), np.array(parameters["theta"]), X, y)
-        return Described(kriging, lambda: Findings(f"A stationary process with the {self.kernel} profile."))
+        posterior = condition(
+            stationary_process(self.kernel, X.shape[1]), np.array(parameters["theta"]), X, y
+        )
+        return Described(posterior, lambda: Findings(f"A stationary process with the {self.kernel} profile."))
