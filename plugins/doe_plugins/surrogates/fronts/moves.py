@@ -1,0 +1,290 @@
+"""The changes that the search tries on a fitted structure. Each move yields starts, of which one is kept."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from doe_engine.gp.kriging import Kriging
+from doe_engine.gp.planes import plane_guesses, slopes
+from doe_engine.gp.warps import SHAPE, Surface, Term
+from doe_engine.plugin import Array
+from doe_plugins.surrogates.fronts.sides import monomials, plane, separate
+from doe_plugins.surrogates.fronts.structure import FRONTS, Part, Structure
+
+MOST_FRONTS = 3
+MOST_BUMPS = 3
+_CURVED_INPUTS = {2: 5, 3: 3}  # The most inputs that a surface of each degree bends along.
+_ADDITIVE_INPUTS = 12
+
+
+@dataclass(frozen=True)
+class Parent:
+    """A fitted structure, and what its moves need to know of it."""
+
+    structure: Structure
+    precision: Array
+    X: Array
+    y: Array
+    rng: np.random.Generator
+
+    @cached_property
+    def kriging(self) -> Kriging:
+        return Kriging(self.structure.process, self.structure.theta, self.X, self.y)
+
+    def mean(self, X: Array) -> Array:
+        return self.kriging.at(X).mean
+
+    @cached_property
+    def suspects(self) -> Array:
+        """Rows of the runs, from the worst explained to the best."""
+        likelihood = self.kriging.likelihood
+        return np.argsort(-(likelihood.alpha**2) / likelihood.precision_diagonal())
+
+    @cached_property
+    def ranked_inputs(self) -> list[int]:
+        """From the one that matters most to the least."""
+        order: list[int] = np.argsort(-np.abs(slopes(self.mean, self.X[-48:])).sum(axis=0)).tolist()
+        return order
+
+    def pick(self, *kinds: str) -> list[Part]:
+        """One of the parts of these kinds at random, or none."""
+        parts = self.structure.of(*kinds)
+        return [parts[self.rng.integers(len(parts))]] if parts else []
+
+    def loosened(self, by: float = 0.0, noise: float = -12.0) -> Structure:
+        """With longer length scales and some noise: room for a new part that is not yet in its place."""
+        structure, base = self.structure, self.structure.base
+        theta = base.theta - by * (np.arange(len(base.theta)) < structure.dim)
+        return structure.edited([base], replace(base, theta=theta)).with_noise(noise)
+
+    def terms(self, degree: int) -> list[Term]:
+        """A polynomial that is linear in every input, and of this degree in those that matter most."""
+        curved = monomials(sorted(self.ranked_inputs[: _CURVED_INPUTS.get(degree, 0)]), degree)
+        return monomials(range(self.structure.dim), 1) + [term for term in curved if len(term) > 1]
+
+
+Move = Callable[[Parent], Iterator[Structure]]
+
+
+def _front(
+    kind: str, surface: Surface, coefficients: Array, size: float, width: float, tail: float = 1
+) -> Part:
+    return Part(kind, np.concatenate([np.log([size, 1 / width, tail]), coefficients]), surface)
+
+
+def _smooth_bases(parent: Parent) -> list[Structure]:
+    """Where a new front starts from: the parent smoothed a little, and smoothed wholly."""
+    structure, base = parent.loosened(0.7, -7.0), parent.structure.base
+    theta = np.where(np.arange(len(base.theta)) < structure.dim, np.minimum(base.theta - 0.5, 0.0), 0.0)
+    return [structure, structure.edited([structure.base], replace(base, theta=theta))]
+
+
+def add_step(parent: Parent) -> Iterator[Structure]:
+    if len(parent.structure.of(*FRONTS)) < MOST_FRONTS:
+        bases = _smooth_bases(parent)
+        for at, (anchor, normal) in enumerate(plane_guesses(parent.mean, parent.X, parent.y, parent.rng)):
+            for base, width in zip(bases, (0.04, 0.12) if at % 4 < 2 else (0.12, 0.04), strict=True):
+                yield base.edited([], _front("step", *plane(anchor, normal), 0.8, width))
+
+
+def add_contour(parent: Parent) -> Iterator[Structure]:
+    """A front, perhaps curved or closed, between the high results and the low ones."""
+    X, y, rng = parent.X, parent.y, parent.rng
+    if len(parent.structure.of(*FRONTS)) >= MOST_FRONTS:
+        return
+    base, ordered = _smooth_bases(parent)[1], np.sort(y)
+    gap = 1 + np.argmax(np.diff(ordered)[1:-1] * rng.uniform(0.5, 1, len(y) - 3))
+    for threshold in (ordered[gap], ordered[0] + np.ptp(y) * rng.uniform(0.25, 0.75)):
+        for degree in (1, 2):
+            if found := separate(X, np.where(y > threshold, 1.0, -1.0), parent.terms(degree), 1e-2):
+                for width in (0.02, 0.08):
+                    yield base.edited([], _front("step", *found, 0.8, width))
+
+
+def add_kink(parent: Parent) -> Iterator[Structure]:
+    """Across a kink the gradient changes along its normal, and the runs near it are the worst explained."""
+    if len(parent.structure.of(*FRONTS)) >= MOST_FRONTS:
+        return
+    X, base = parent.X[-96:], parent.loosened(0.7, -8.0)
+    gradients = slopes(parent.mean, X)
+    gradients -= gradients.mean(axis=0)
+    leading = np.linalg.eigh(gradients.T @ gradients)[1][:, -1]
+    anchors = parent.X[parent.suspects[:6]]
+    across = slopes(parent.mean, anchors + 0.1 * leading) - slopes(parent.mean, anchors - 0.1 * leading)
+    for anchor, change in zip(anchors, across, strict=True):
+        for normal in (leading, change + 1e-12 * leading, parent.rng.standard_normal(len(leading))):
+            yield base.edited([], _front("kink", *plane(anchor, normal), 1.0, 0.03))
+    if found := separate(X, np.where(gradients @ leading > 0, 1.0, -1.0), parent.terms(2), 1e-1):
+        yield base.edited([], _front("kink", *found, 1.0, 0.03))
+
+
+def _with_terms(part: Part, terms: list[Term]) -> Part:
+    """The same front, less the terms that are not listed and with the new ones at zero."""
+    old = part.surface
+    assert old
+    terms = [term for term in terms if term != (old.pivot,)]
+    known = dict(zip(old.terms, part.theta[SHAPE + 1 :], strict=True))
+    theta = np.concatenate([part.theta[: SHAPE + 1], [known.get(term, 0.0) for term in terms]])
+    return Part(part.kind, theta, Surface(old.anchor, old.pivot, terms))
+
+
+def bend(parent: Parent) -> Iterator[Structure]:
+    """Give a front the terms that it lacks of the lowest degree."""
+    for part in parent.pick(*FRONTS):
+        assert part.surface
+        have = {*part.surface.terms, (part.surface.pivot,)}
+        for degree in (2, 3)[parent.rng.integers(2) if max(map(len, have)) > 1 else 0 :]:
+            if not have.issuperset(terms := parent.terms(degree)):
+                yield parent.structure.edited([part], _with_terms(part, sorted(have.union(terms))))
+                return
+
+
+def prune(parent: Parent) -> Iterator[Structure]:
+    """Drop the terms of the fronts that the data do not tell from zero, the least certain first."""
+    structure = parent.structure
+    theta, spread = structure.theta / structure.process.prior.spread, structure.process.prior.spread
+    covariance = np.linalg.inv(parent.precision)
+    rows = [
+        row
+        for part, at in zip(structure.parts, structure.spans, strict=True)
+        if part.surface
+        for row in range(at.start + SHAPE + 1, at.stop)
+    ]
+    dropped: list[int] = []
+    while (
+        rows
+        and theta[row := min(rows, key=lambda r: theta[r] ** 2 / covariance[r, r])] ** 2
+        < 4 * covariance[row, row]
+    ):
+        # The others take the values that they would have, were this one known to be zero.
+        gain = covariance[:, row] / covariance[row, row]
+        theta, covariance = theta - gain * theta[row], covariance - np.outer(gain, covariance[row])
+        rows.remove(row)
+        dropped.append(row)
+    if dropped:
+        moved, parts = structure.at(theta * spread), []
+        for part, at in zip(moved.parts, moved.spans, strict=True):
+            terms = enumerate(part.surface.terms if part.surface else (), at.start + SHAPE + 1)
+            parts.append(
+                _with_terms(part, [t for row, t in terms if row not in dropped]) if part.surface else part
+            )
+        yield replace(moved, parts=tuple(parts))
+
+
+def cut(parent: Parent) -> Iterator[Structure]:
+    """Make a step a true jump, perhaps with a badly explained run on its other side.
+
+    The likelihood of a jump is flat in its place until a run changes side, so no descent finds these.
+    """
+    for part in parent.pick("step"):
+        assert part.surface
+        level = part.surface.level(part.theta[SHAPE:], parent.X)
+        near = np.abs(level) <= np.quantile(np.abs(level), 0.5)
+        suspects = [row for row in parent.suspects if near[row]][:2]
+        degree = max(map(len, part.surface.terms), default=1)
+        for flipped in ([], suspects[:1], suspects[1:], suspects):
+            sides = np.where(level > 0, 1.0, -1.0)
+            sides[flipped] *= -1
+            for terms in map(parent.terms, range(max(degree - 1, 1), min(degree + 1, 3) + 1)):
+                found = separate(parent.X, sides, terms, 1e-6)
+                margins = sides * found[0].level(found[1], parent.X) if found else np.zeros(1)
+                if found and (margins.min() > 0 or margins.max() < 0):
+                    jump = _front("step", *found, np.exp(part.theta[0]), np.abs(margins).min() / 15, 15)
+                    yield parent.structure.edited([part], jump)
+                    break
+
+
+def soften(parent: Parent) -> Iterator[Structure]:
+    """Widen a front and allow noise, so that a fit can leave the optimum that it is caught in."""
+    structure = parent.loosened(parent.rng.uniform(-0.5, 1), -6.0)
+    for part in parent.pick(*FRONTS):
+        theta = part.theta.copy()
+        theta[:SHAPE] = 0, min(theta[1] - parent.rng.uniform(0, 1.5), 4.5), 0
+        structure = structure.edited([part], replace(part, theta=theta))
+    yield structure
+
+
+def add_bump(parent: Parent) -> Iterator[Structure]:
+    """A local process around a badly explained run. A single wild result is the narrowest such bump."""
+    structure, X, y = parent.structure, parent.X, parent.y
+    if len(structure.of("bump")) >= MOST_BUMPS:
+        return
+    departures = np.abs(y - np.median(y))
+    contrast = np.log(
+        (departures.max() + 1e-300) / (np.median(departures) + 1e-9 * departures.max() + 1e-300)
+    )
+    for row in {int(parent.suspects[0]), int(departures.argmax())}:
+        for base in _smooth_bases(parent):
+            for radius, size in ((0.2, 0.5), (0.1, 0.0), (0.1, contrast), (0.01, contrast)):
+                rates = np.full(structure.dim, -np.log(radius * np.sqrt(structure.dim / 2)))
+                yield base.edited(
+                    [], Part("bump", np.concatenate([[size, 2.0 + size / 4], X[row], rates, rates - 0.3]))
+                )
+
+
+def add_additive(parent: Parent) -> Iterator[Structure]:
+    dim = parent.structure.dim
+    if not parent.structure.of("additive") and 1 < dim <= _ADDITIVE_INPUTS:
+        rates = np.clip(parent.structure.base.theta[:dim], 0.5, 3)
+        for by, size in ((0.3, -2.0), (1.0, -1.0)):
+            yield parent.loosened(by).edited([], Part("additive", np.append(rates, np.full(dim, size))))
+
+
+def add_layer(parent: Parent) -> Iterator[Structure]:
+    """A second stationary process, for a response with two scales or a trend that ignores the fronts."""
+    if not parent.structure.of("layer"):
+        rates = parent.structure.base.theta[: parent.structure.dim]
+        for by, size, finer in ((0.7, -1.0, 0.0), (0.5, -3.0, 1.0)):
+            yield parent.loosened(by).edited([], Part("layer", np.append(size, rates + finer)))
+
+
+def add_stretch(parent: Parent) -> Iterator[Structure]:
+    structure, base = parent.structure, parent.structure.base
+    if base.kind == "scale":
+        yield structure.edited([base], Part("stretch", np.append(base.theta, np.zeros(structure.dim))))
+
+
+def add_ramp(parent: Parent) -> Iterator[Structure]:
+    if not parent.structure.of("ramp"):
+        yield parent.structure.edited([], Part("ramp", np.zeros(parent.structure.dim)))
+
+
+def drop(parent: Parent) -> Iterator[Structure]:
+    structure = parent.structure.with_noise(-14.0)
+    for part in structure.parts:
+        if part.kind == "stretch":
+            yield structure.edited([part], Part("scale", part.theta[: structure.dim]))
+        elif part.kind != "scale":
+            yield structure.edited([part])
+
+
+def change_profile(parent: Parent) -> Iterator[Structure]:
+    """To the next rougher or smoother profile. A rougher one explains the same runs with longer lengths."""
+    order = ["matern32", "matern52", "gaussian"]
+    at = order.index(parent.structure.profile)
+    towards = -1 if at == 2 or (at == 1 and parent.rng.random() < 0.3) else 1
+    for by in (0.0, -0.7 * towards):
+        yield replace(parent.loosened(by, -14.0), profile=order[at + towards])
+
+
+MOVES: dict[Move, float] = {
+    add_step: 3,
+    add_contour: 1.5,
+    add_kink: 1,
+    add_bump: 1.5,
+    bend: 2,
+    prune: 2,
+    cut: 1,
+    soften: 1,
+    add_additive: 1,
+    add_layer: 1,
+    add_stretch: 1,
+    add_ramp: 1,
+    drop: 2,
+    change_profile: 2,
+}
+"""With how often each is tried."""

@@ -1,0 +1,69 @@
+"""How hard to search, and on which runs."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from doe_engine.gp.kriging import Kriging
+from doe_engine.gp.process import is_flat
+from doe_engine.gp.stationary import thinned
+from doe_engine.plugin import Array
+from doe_plugins.surrogates.fronts.jumps import jumps
+from doe_plugins.surrogates.fronts.search import Fitted, Search
+from doe_plugins.surrogates.fronts.structure import Structure
+
+SEARCHED = 160
+"""The most runs that moves are tried on."""
+POLISHED = 800
+"""The most runs that the best structures are then fitted to."""
+_MOVES_PER_RUN = 3
+_MOST_MOVES = 24
+
+
+def best_structures(
+    X: Array, y: Array, earlier: Sequence[Structure], earlier_runs: int, rng: np.random.Generator
+) -> list[Fitted]:
+    """The best structures, in order, given those that were best for fewer runs."""
+    new = max(len(y) - earlier_runs, 1)
+    if len(y) <= SEARCHED:
+        return _search(X, y, earlier, new, rng)
+    some_X, some_y = thinned(X, y, POLISHED, rng)
+    rows = _telling_rows(some_X, some_y, earlier, rng)
+    found = _search(some_X[rows], some_y[rows], earlier, max(1, new * SEARCHED // len(y)), rng)
+    final = Search(some_X, some_y, rng)
+    plain = min(found, key=lambda fitted: fitted.structure.penalty).structure
+    for structure in [found[0].structure, *earlier[:1], plain]:
+        # A run that was left out may lie on the wrong side of a jump, which would ruin the whole fit.
+        if len(y) <= POLISHED or not jumps(structure, some_X):
+            final.resume(structure.with_noise(-20.0))
+    return final.survivors
+
+
+def _telling_rows(X: Array, y: Array, earlier: Sequence[Structure], rng: np.random.Generator) -> Array:
+    """Runs to search on: a random part, and those that the best structure so far predicts worst from it."""
+    order = rng.permutation(len(y))
+    even, rest = np.split(order, [SEARCHED * 3 // 4])
+    if earlier:
+        kriging = Kriging(earlier[0].process, earlier[0].theta, X[even], y[even])
+        rest = rest[np.argsort(-np.abs(kriging.at(X[rest]).mean - y[rest]))]
+    return np.concatenate([even, rest])[:SEARCHED]
+
+
+def _search(
+    X: Array, y: Array, earlier: Sequence[Structure], new: int, rng: np.random.Generator
+) -> list[Fitted]:
+    search = Search(X, y, rng)
+    for structure in earlier:
+        search.resume(structure)
+    # An optimum that suited fewer runs may be a poor one now, so the plain structures often start afresh.
+    if not search.ranking or rng.random() < 6 * new / len(y):
+        for profile in ("matern52", "gaussian"):
+            search.polish(Structure.plain(X.shape[1], profile))
+    if len(y) >= 6 and not is_flat(y):
+        if not earlier or 3 * new > len(y):
+            search.climb()
+        else:
+            search.wander(min(_MOVES_PER_RUN * new, _MOST_MOVES))
+    return search.survivors

@@ -1,0 +1,80 @@
+"""Surfaces that put runs on given sides."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import combinations_with_replacement
+
+import numpy as np
+from scipy.special import expit, ndtr, ndtri
+
+from doe_engine.gp.warps import Surface, Term
+from doe_engine.plugin import Array
+
+
+def monomials(axes: Sequence[int], degree: int) -> list[Term]:
+    """Every term of these inputs from the first degree to `degree`."""
+    return [term for order in range(1, degree + 1) for term in combinations_with_replacement(axes, order)]
+
+
+def plane(anchor: Array, normal: Array) -> tuple[Surface, Array]:
+    """The surface and coefficients of a plane."""
+    pivot = int(np.abs(normal).argmax())
+    others = [axis for axis in range(len(anchor)) if axis != pivot]
+    return Surface(anchor, pivot, [(axis,) for axis in others]), np.append(0, normal[others] / normal[pivot])
+
+
+def separate(X: Array, sides: Array, terms: Sequence[Term], slack: float) -> tuple[Surface, Array] | None:
+    """The polynomial surface that best parts the runs with `sides` ±1, by logistic regression.
+
+    The smaller `slack`, the more it insists on every run. The terms must hold each one's divisors.
+    """
+    centred = Surface(np.full(X.shape[1], 0.5), 0, terms)
+    design = sides[:, None] * centred.features(X)[1] * centred.prior.spread
+    weights = np.zeros(design.shape[1])
+    # Newton's method overshoots on nearly separable runs unless the ridge comes down in stages.
+    for ridge in np.repeat(np.geomspace(1e-2, slack**2, 6), 3):
+        wrong = expit(-design @ weights)
+        curvature = design.T @ (design * (wrong * (1 - wrong))[:, None]) + ridge * np.eye(len(weights))
+        step = np.linalg.solve(curvature, design.T @ wrong - ridge * weights)
+        weights += step / max(1, np.abs(step).max() / (10 + 2 * np.abs(weights).max()))
+    values = sides * (design @ weights)
+
+    # Write the same polynomial about the run nearest to its zeros, with its steepest input as the pivot.
+    anchor = X[np.abs(values).argmin()]
+    coefficients = np.linalg.lstsq(Surface(anchor, 0, terms).features(X)[1], values)[0]
+    slopes = {term: coefficients[1 + at] for at, term in enumerate(terms) if len(term) == 1}
+    pivot = max(slopes, key=lambda term: abs(slopes[term]))
+    if not abs(slopes[pivot]) > 1e-9:
+        return None
+    surface = Surface(anchor, pivot[0], [term for term in terms if term != pivot])
+    return surface, np.delete(coefficients, 1 + list(terms).index(pivot)) / slopes[pivot]
+
+
+def consistent_draws(surface: Surface, coefficients: Array, X: Array, count: int) -> Array:
+    """Coefficients (count, p) from the prior, given that every run keeps its side.
+
+    Hit-and-run chains move along the differences between other chains, so a thin region is no harder than a
+    round one. The seed is fixed: the same runs give the same draws.
+    """
+    rng, spread = np.random.default_rng(0), surface.prior.spread
+    along, columns = surface.features(X)
+    sides = np.sign(along + columns @ coefficients)
+    offsets, normals = sides * along, sides[:, None] * columns * spread
+    chains = np.tile(coefficients / spread, (count, 1))
+    for step in range(40 + 10 * len(spread)):
+        if step < 8:
+            directions = rng.standard_normal(chains.shape)
+        else:
+            directions = chains[rng.permutation(count)] - chains[rng.permutation(count)]
+            directions += 1e-12 * rng.standard_normal(chains.shape)
+        directions /= np.linalg.norm(directions, axis=1, keepdims=True)
+        # The inverse of the step at which each run changes side.
+        closing = -(directions @ normals.T) / np.maximum(offsets + chains @ normals.T, 1e-300)
+        low, high = 1 / closing.min(axis=1, initial=-0.1), 1 / closing.max(axis=1, initial=0.1)
+        here = np.einsum("cp,cp->c", chains, directions)
+        first, last = ndtr(here + low), ndtr(here + high)
+        move = ndtri(np.clip(first + (last - first) * rng.random(count), 1e-300, 1 - 1e-16)) - here
+        chains += np.clip(move, 0.999 * low, 0.999 * high)[:, None] * directions
+    draws: Array = chains * spread
+    return draws
