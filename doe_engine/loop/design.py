@@ -7,8 +7,8 @@ import numpy as np
 from doe_engine.loop.problem import Indices, Problem
 from doe_engine.plugin.protocols import TARGET
 
-CHEAP_SHARE = 0.2
-"""The most of the budget that the cheap sources' first runs take together."""
+TARGET_SHARE, CHEAP_SHARE = 0.4, 0.2
+"""The most of the budget that the target's first runs take, and the cheap sources' together."""
 
 
 def first_sizes(problem: Problem) -> Indices:
@@ -16,11 +16,16 @@ def first_sizes(problem: Problem) -> Indices:
 
     With one source it does not depend on the budget, so a campaign that is extended asks for the same points
     as one that had the larger budget from the start.
+
+    With several, the target starts with few. A cheap source starts with enough to show its shape, since one
+    that is seen too coarsely looks useless, but it costs no more than the target's start unless that buys
+    less than an ordinary design.
     """
     dim, costs = problem.domain.dim, problem.costs
     sizes = np.zeros(len(costs), dtype=np.int64)
-    sizes[TARGET] = 2 * dim + 6
+    sizes[TARGET] = ordinary = 2 * dim + 6
     if problem.surrogate.multi_source and len(costs) > 1:
-        sizes[TARGET] = min(sizes[TARGET], max(2, 0.4 * problem.budget / costs[TARGET]))
-        sizes[1:] = np.minimum(10 * dim + 4, CHEAP_SHARE * problem.budget / (len(costs) - 1) / costs[1:])
+        sizes[TARGET] = min(dim + 3, max(2, TARGET_SHARE * problem.budget / costs[TARGET]))
+        wanted = np.clip(sizes[TARGET] * costs[TARGET] / costs[1:], ordinary, 20 * dim + 10)
+        sizes[1:] = np.minimum(wanted, CHEAP_SHARE * problem.budget / (len(costs) - 1) / costs[1:])
     return sizes

@@ -1,0 +1,75 @@
+"""Our own multi-source model: several accounts of how the sources bear on the target, weighted by their errors."""
+
+from __future__ import annotations
+
+from typing import ClassVar
+
+import numpy as np
+
+from doe_engine.plugin import TARGET, Array, Data, Findings, Parameters, Posterior
+from doe_engine.plugin.compose import Blend, Described, Rescaled
+from doe_plugins.surrogates.gated import accounts, search
+from doe_plugins.surrogates.gated.accounts import DESCRIPTIONS, ONE_SOURCE, Account
+from doe_plugins.surrogates.gated.weighing import score, weigh
+from doe_plugins.surrogates.sources.report import describe, probes
+from doe_plugins.surrogates.sources.separate import MultiSource, Source, informative
+
+
+class Gated(MultiSource):
+    """Learns where each cheap source holds, and uses it there."""
+
+    name: ClassVar[str] = "gated"
+
+    def learn(self, data: Data, start: Parameters | None, rng: np.random.Generator) -> Parameters:
+        learnt = {"sources": self._learn_sources(data, [TARGET, *informative(data)], start, rng), "links": {}}
+        donors = self._sources(data, learnt["sources"])
+        target = donors.pop(TARGET)
+        if not donors:
+            return learnt | {"accounts": {"alone": [1.0, 1.0]}}
+        X, before = probes(data[TARGET].X.shape[1]), start or learnt
+        scores = {"alone": score(target.posterior, X)}
+        for pool in search.candidates(data, donors, before.get("pool")):
+            account, variance = accounts.pooled(data, pool)
+            scored = score(account.posterior, X)
+            if "pool" not in scores or scored < scores["pool"]:
+                scores["pool"], learnt["pool"] = scored, pool | {"variance": variance}
+        for name, link in accounts.links(data, donors, learnt["pool"]).items():
+            learnt["links"][name] = link.learn(before["links"].get(name))
+            scores[name] = score(accounts.linked(data, link, learnt["links"][name]).posterior, X)
+        return learnt | {"accounts": weigh(scores)}
+
+    def fit(self, data: Data, parameters: Parameters) -> Posterior:
+        sources = self._sources(data, parameters["sources"])
+        chosen = {name: _account(name, data, sources, parameters) for name in parameters["accounts"]}
+        weights, widenings = np.transpose(list(parameters["accounts"].values()))
+        parts = [
+            Rescaled(account.posterior, w) for account, w in zip(chosen.values(), widenings, strict=True)
+        ]
+        blend = Blend(parts, weights)
+
+        def trust(X: Array) -> Array:
+            return np.asarray(np.average([account.trust(X) for account in chosen.values()], 0, weights))
+
+        def tell() -> Findings:
+            return describe(_summary(parameters), blend, trust, data[TARGET].X.shape[1])
+
+        return Described(blend, tell)
+
+
+def _account(name: str, data: Data, sources: dict[int, Source], parameters: Parameters) -> Account:
+    if name == "alone":
+        return accounts.alone(data, sources[TARGET])
+    if name == "pool":
+        return accounts.pooled(data, parameters["pool"])[0]
+    donors = {j: source for j, source in sources.items() if j != TARGET}
+    link = accounts.links(data, donors, parameters["pool"])[name]
+    return accounts.linked(data, link, parameters["links"][name])
+
+
+def _summary(parameters: Parameters) -> str:
+    shares: dict[str, float] = {}
+    for name, (weight, _) in parameters["accounts"].items():
+        text = DESCRIPTIONS.get(name, ONE_SOURCE)
+        shares[text] = shares.get(text, 0) + weight
+    listed = "; ".join(f"{text} ({share:.0%})" for text, share in shares.items())
+    return f"The target's runs, each left out in turn, are best predicted by {listed}."

@@ -1,0 +1,132 @@
+"""A model of each source from its own runs alone."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, ClassVar
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from doe_engine.gp.arrays import Indices
+from doe_engine.gp.process import is_flat
+from doe_engine.plugin import TARGET, Array, Belief, Data, Parameters, Posterior, Runs, SurrogatePlugin
+from doe_engine.plugin.compose import ScaledBelief
+from doe_engine.plugin.hooks import Catalogue
+from doe_engine.plugin.registry import PluginError
+
+FEWEST_RUNS = 2
+"""A cheap source with fewer says nothing of how the output varies, and is left out."""
+_MOST_HELD_OUT = 1000  # Among more runs than this, one of them hardly matters.
+
+
+def spread(y: Array) -> float:
+    """The size of the results' variation, or failing that of the results."""
+    return (abs(float(y[0])) or 1.0) if is_flat(y) else float(y.std())
+
+
+def informative(data: Data) -> list[int]:
+    """The cheap sources whose results vary."""
+    return [j for j, (_, y) in enumerate(data) if j != TARGET and len(y) >= FEWEST_RUNS and not is_flat(y)]
+
+
+def twins(X: Array, among: Array) -> Indices:
+    """For each point, the row of `among` at the same place, or −1."""
+    distance, row = KDTree(among).query(X, distance_upper_bound=1e-7)
+    return np.where(np.isfinite(distance), row, -1)
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    """One source's runs and posterior. The posterior is fitted when it is first needed."""
+
+    runs: Runs
+    surrogate: SurrogatePlugin
+    parameters: Parameters
+
+    @cached_property
+    def posterior(self) -> Posterior:
+        return self.surrogate.fit([self.runs], self.parameters)
+
+    def held_out(self, X: Array) -> tuple[Array, Array]:
+        """How much the mean falls, and the variance rises, at each point if a run there is forgotten."""
+        if len(self.runs.y) > _MOST_HELD_OUT or (rows := twins(X, self.runs.X)).max() < 0:
+            return np.zeros(len(X)), np.zeros(len(X))
+        residual, variance = (part[rows] for part in self.posterior.leave_one_out())
+        share = np.where(rows >= 0, np.maximum(1 - self.posterior.at(X).noise / variance, 0), 0)
+        return share * residual, share**2 * variance
+
+
+class MultiSource(SurrogatePlugin):
+    """A surrogate that builds on a model of each source."""
+
+    multi_source: ClassVar[bool] = True
+    model: str | dict[str, Any] = "stationary"
+    """The single-source surrogate that learns each source from its own runs."""
+
+    def attach(self, catalogue: Catalogue) -> None:
+        super().attach(catalogue)
+        if self._model.multi_source:
+            single = ", ".join(name for name, kind in catalogue.surrogates.items() if not kind.multi_source)
+            raise PluginError(
+                f"The surrogate {self.name!r} needs a single-source model, not {self._model.name!r}. "
+                f"Choose from: {single}."
+            )
+
+    @property
+    def _model(self) -> SurrogatePlugin:
+        return self._catalogue.surrogate(self.model)
+
+    def _learn_sources(
+        self, data: Data, wanted: Sequence[int], start: Parameters | None, rng: np.random.Generator
+    ) -> Parameters:
+        """Learn the wanted sources' models. A cheap one is learnt again once its runs have grown by a fifth."""
+        model, learnt = self._model, {}
+        for j in wanted:
+            runs, before = len(data[j].y), start["sources"].get(str(j)) if start else None
+            if before and abs(runs - before["runs"]) <= (0 if j == TARGET else before["runs"] // 5):
+                learnt[str(j)] = before
+            else:
+                parameters = model.learn([data[j]], before and before["parameters"], rng)
+                learnt[str(j)] = {"runs": runs, "parameters": parameters}
+        return learnt
+
+    def _sources(self, data: Data, learnt: Parameters) -> dict[int, Source]:
+        model = self._model
+        return {int(j): Source(data[int(j)], model, one["parameters"]) for j, one in learnt.items()}
+
+
+@dataclass(frozen=True)
+class Unrelated:
+    """A posterior's beliefs about the `related` sources. A run of any other one teaches it nothing."""
+
+    base: Posterior
+    related: Sequence[int] = (TARGET,)
+
+    def at(self, X: Array, source: int = TARGET, /) -> Belief:
+        if source not in self.related:
+            return Blank(len(X))
+        belief = self.base.at(X, source)
+        return _Related(belief, belief.mean, 1.0)
+
+    def leave_one_out(self) -> tuple[Array, Array]:
+        return self.base.leave_one_out()
+
+
+class Blank:
+    """The belief about a source that plays no part: independent of everything."""
+
+    def __init__(self, count: int) -> None:
+        self.mean = self.variance = np.zeros(count)
+        # It must be positive, and must not swamp what another part of a blend holds for the same source.
+        self.noise = np.full(count, 1e-150)
+
+    def covariance(self, other: Belief, /) -> Array:
+        return np.zeros((len(self.mean), len(other.mean)))
+
+
+class _Related(ScaledBelief):
+    def covariance(self, other: Any, /) -> Array:
+        return other.covariance(self).T if isinstance(other, Blank) else self.base.covariance(other.base)

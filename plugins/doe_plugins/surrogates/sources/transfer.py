@@ -1,0 +1,301 @@
+"""The target as a weighted sum of cheap sources plus a discrepancy: Z(x) = Σ ρⱼ wⱼ(x) Zⱼ(x) + β + δ(x).
+
+Each Zⱼ is that source's posterior, so its uncertainty is part of the target's covariance and the
+conditioning is exact for designs that are not nested.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Protocol
+
+import numpy as np
+from scipy.linalg import block_diag
+
+from doe_engine.gp.kernels import Modulated, Sum
+from doe_engine.gp.likelihood import Likelihood, solve_lower
+from doe_engine.gp.optimise import Derivatives, minimise
+from doe_engine.gp.process import Process, jitter
+from doe_engine.plugin import TARGET, Array, Belief, Parameters, Posterior, Runs
+from doe_plugins.surrogates.sources.parts import Size, Slope, bias, size_prior
+from doe_plugins.surrogates.sources.separate import Blank, spread
+
+Weights = Callable[[Array, Sequence[Belief]], Array]
+"""From points (m, d) and the sources' beliefs there to w, of shape (m, sources)."""
+
+
+class Donor(Protocol):
+    """What a transfer needs of a cheap source."""
+
+    @property
+    def runs(self) -> Runs: ...
+
+    @property
+    def posterior(self) -> Posterior: ...
+
+    def held_out(self, X: Array) -> tuple[Array, Array]: ...
+
+
+def equal_weights(X: Array, beliefs: Sequence[Belief]) -> Array:
+    return np.full((len(X), len(beliefs)), 1 / max(len(beliefs), 1))
+
+
+def expected_ratio(runs: Runs, donor: Donor) -> float:
+    """What ρ is likely to be: one, unless the source is plainly in other units or of the other sign."""
+    y, seen = runs.y, donor.posterior.at(runs.X).mean
+    ratio = spread(y) / spread(donor.runs.y)
+    if len(y) < 3 or not (y.std() and seen.std()):
+        return 1.0
+    correlation = np.corrcoef(y, seen)[0, 1]
+    if abs(correlation) > 0.9:
+        ratio = y.std() / seen.std()
+    # Few runs can be opposed by chance.
+    sign = -1.0 if correlation < -min(2 / np.sqrt(len(y)), 0.9) else 1.0
+    return float(sign * (1.0 if 1 / 4 < ratio < 4 else ratio))
+
+
+@dataclass(frozen=True)
+class Link:
+    """The target's runs and the sources that they are to be explained by."""
+
+    runs: Runs
+    donors: Mapping[int, Donor]
+    """By source. Where a donor is itself a transfer, the sources after it are its own."""
+    weights: Weights = equal_weights
+    slack: float = 0.5
+    """The prior standard deviation of each ρⱼ, over its expected size."""
+    profile: str = "gaussian"
+    """Of the discrepancy."""
+
+    @cached_property
+    def process(self) -> Process:
+        """δ, where the target's spread is one: a stationary term, a linear one and noise."""
+        count, dim = self.runs.X.shape
+        rough = bias(dim, self.profile, np.log(1.5 / np.sqrt(dim)), 1.3, count)
+        return Process(Sum(rough, Modulated(Size(size_prior()), Slope())))
+
+    @cached_property
+    def seen(self) -> tuple[list[Belief], Array]:
+        """The sources' beliefs and weights at the target's runs."""
+        return self.see(self.runs.X)
+
+    def see(self, X: Array) -> tuple[list[Belief], Array]:
+        beliefs = [donor.posterior.at(X) for donor in self.donors.values()]
+        return beliefs, self.weights(X, beliefs)
+
+    @cached_property
+    def doubts(self) -> list[Array]:
+        """wⱼ(D) cⱼ(D, D) wⱼ(D), less the negative eigenvalues that rounding leaves where D is nested."""
+        beliefs, weights = self.seen
+        doubts = []
+        for belief, w in zip(beliefs, weights.T, strict=True):
+            values, vectors = np.linalg.eigh(belief.covariance(belief))
+            root = w[:, None] * vectors * np.sqrt(np.maximum(values, 0))
+            doubts.append(root @ root.T)
+        return doubts
+
+    def learn(self, start: Parameters | None) -> Parameters:
+        """δ's hyperparameters by restricted likelihood, with ρ and β integrated out.
+
+        ρ also multiplies the sources' uncertainty. There it is held at its estimate from the round before.
+        """
+        expected = [expected_ratio(self.runs, donor) for donor in self.donors.values()]
+        sizes = [
+            abs(ratio) * spread(d.runs.y) for ratio, d in zip(expected, self.donors.values(), strict=True)
+        ]
+        unit = spread(self.runs.y) if len(self.runs.y) > 3 else max([spread(self.runs.y), *sizes])
+        fixed = {"unit": unit, "expected": expected}
+        learnt = fixed | {"ratios": expected, "deviations": [0.0] * len(expected)}
+        rough = self.process.start
+        rough[: 1 + self.runs.X.shape[1]] += 1.6
+        starts = [rough, np.array(start["theta"]) if start else self.process.start]
+        for _ in range(2):
+            regression = Regression(self, learnt)
+            optima = [minimise(regression.objective, self.process.prior, t, tolerance=0.05) for t in starts]
+            starts = [min(optima, key=lambda optimum: optimum.value).theta]
+            ratios, deviations = regression.ratios(regression.likelihood(starts[0]))
+            learnt = fixed | {"ratios": ratios.tolist(), "deviations": deviations.tolist()}
+        return learnt | {"theta": starts[0].tolist()}
+
+
+class Regression:
+    """The target's runs as a linear model, in units of their spread.
+
+    The trend is 1, each wⱼμⱼ and each wⱼ (an offset where that source counts). Every coefficient but the
+    first has a normal prior, which enters as one more observation. So two runs are enough.
+    """
+
+    def __init__(self, link: Link, learnt: Parameters) -> None:
+        self.link, self.unit = link, float(learnt["unit"])
+        self._expected = np.array(learnt["expected"])
+        self._centres = np.array([donor.runs.y.mean() for donor in link.donors.values()])
+        self.loadings = np.column_stack([learnt["ratios"], learnt["deviations"]]) / self.unit
+        """The mean and standard deviation of each ρⱼ, so that a row's squares sum to E[ρⱼ²]."""
+        self.centre = float(link.runs.y.mean())
+        expected, trend = self.trend(*link.seen)
+        priors = np.eye(trend.shape[1])[1:]
+        self._y = np.append((link.runs.y - self.centre) / self.unit - expected, np.zeros(len(priors)))
+        self._trend = np.vstack([trend, priors])
+        squares = np.square(self.loadings).sum(axis=1)
+        self._inherited = sum(square * doubt for square, doubt in zip(squares, link.doubts, strict=True))
+
+    def trend(self, beliefs: Sequence[Belief], weights: Array) -> tuple[Array, Array]:
+        """The mean at the expected ρ, and the basis."""
+        means = np.reshape([belief.mean for belief in beliefs], weights.shape[::-1]).T
+        terms = weights * (means - self._centres) * self._expected / self.unit
+        return terms.sum(axis=1), np.column_stack([np.ones(len(terms)), self.link.slack * terms, weights])
+
+    def _condition(self, K: Array) -> Likelihood:
+        K = K + self._inherited
+        K.flat[:: len(K) + 1] *= 1 + 100 * jitter(len(K))
+        return Likelihood(block_diag(K, np.eye(len(self._y) - len(K))), self._y, self._trend, 1.0)
+
+    def likelihood(self, theta: Array) -> Likelihood:
+        return self._condition(self.link.process.gram(theta, self.link.runs.X).K)
+
+    def pushed(self, theta: Array, likelihood: Likelihood) -> Array:
+        X = self.link.runs.X
+        return self._padded(self.link.process.gram(theta, X).push(likelihood.alpha[: len(X)]))
+
+    def _padded(self, columns: Array) -> Array:
+        return np.vstack([columns, np.zeros((len(self._y) - len(columns), columns.shape[1]))])
+
+    def objective(self, theta: Array) -> tuple[float, Derivatives]:
+        gram = self.link.process.gram(theta, self.link.runs.X)
+        likelihood, n = self._condition(gram.K), len(gram.K)
+        return likelihood.value, lambda: (
+            gram.pull(likelihood.sensitivity()[:n, :n]),
+            likelihood.information(self._padded(gram.push(likelihood.alpha[:n]))),
+        )
+
+    def ratios(self, likelihood: Likelihood) -> tuple[Array, Array]:
+        """The posterior mean and standard deviation of each ρⱼ."""
+        columns = np.eye(self._trend.shape[1])[:, 1 : 1 + len(self._expected)]
+        white = solve_lower(likelihood.trend_factor, columns) * self.link.slack * self._expected
+        return self._expected + likelihood.trend_weights @ white, np.linalg.norm(white, axis=0)
+
+
+class Transfer:
+    """The posterior of the target and its donors.
+
+    If `averaged`, it is the mean of the n models that each leave one target run out, at shared ρ and β.
+    """
+
+    def __init__(self, link: Link, learnt: Parameters, *, averaged: bool = False) -> None:
+        self.link, self.averaged, self.theta = link, averaged, np.array(learnt["theta"])
+        self.regression = Regression(link, learnt)
+        self.likelihood = self.regression.likelihood(self.theta)
+        count = len(link.runs.y)
+        self.whitener = self.likelihood.whitener[:count, :count]
+        self.runs = self._prior(link.runs.X, *link.seen)
+
+    def _prior(self, X: Array, beliefs: Sequence[Belief], weights: Array) -> _Prior:
+        regression, kernel = self.regression, self.link.process.kernel
+        terms = {
+            source: (np.outer(w, loading), belief)
+            for source, belief, w, loading in zip(
+                self.link.donors, beliefs, weights.T, regression.loadings, strict=True
+            )
+        }
+        return _Prior(*regression.trend(beliefs, weights), terms, kernel, kernel.embed(self.theta[:-1], X))
+
+    def at(self, X: Array, source: int = TARGET, /) -> Belief:
+        if source == TARGET:
+            prior, regression = self._prior(X, *self.link.see(X)), self.regression
+            noise = np.exp(self.theta[-1]) + 100 * jitter(len(self.whitener)) * prior.variance
+            return _Belief(self, prior, regression.centre, regression.unit, noise * regression.unit**2)
+        first = max((j for j in self.link.donors if j <= source), default=None)
+        if first is None or (first != source and not isinstance(self.link.donors[first].posterior, Transfer)):
+            return Blank(len(X))
+        belief = self.link.donors[first].posterior.at(X, source - first)
+        if isinstance(belief, Blank):
+            return belief
+        no_trend = np.zeros((len(X), len(self.likelihood.trend_factor)))
+        prior = _Prior(belief.mean, no_trend, {first: (np.tile([1.0, 0.0], (len(X), 1)), belief)})
+        return _Belief(self, prior, 0.0, 1.0, belief.noise)
+
+    def leave_one_out(self) -> tuple[Array, Array]:
+        """A cheap run at the same place is left out too, since new points have none."""
+        likelihood, regression, X = self.likelihood, self.regression, self.link.runs.X
+        pushed = regression.pushed(self.theta, likelihood) * self.link.process.prior.spread
+        precision = likelihood.precision_diagonal(pushed)[: len(X)]
+        residual, variance = likelihood.alpha[: len(X)] / precision, 1 / precision
+        for donor, (loadings, _) in zip(self.link.donors.values(), self.runs.terms.values(), strict=True):
+            fall, rise = donor.held_out(X)
+            residual, variance = residual + loadings[:, 0] * fall, variance + loadings[:, 0] ** 2 * rise
+        return residual * regression.unit, variance * regression.unit**2
+
+    def odds(self, X: Array) -> Array:
+        """The odds (m, donors) of each donor against none: its signal over the error that it leaves."""
+        terms = self._prior(X, *self.link.see(X)).terms.values()
+        error = np.mean(np.square(self.leave_one_out()[0] / self.regression.unit)) + 1e-12
+        error = error + sum(loadings[:, 0] ** 2 * belief.variance for loadings, belief in terms)
+        signals = [
+            loadings[:, 0] * spread(donor.runs.y)
+            for donor, (loadings, _) in zip(self.link.donors.values(), terms, strict=True)
+        ]
+        sizes = np.abs(np.reshape(signals, (-1, len(X))))
+        return np.asarray((sizes * sizes.sum(axis=0) / error).T)
+
+
+@dataclass(frozen=True)
+class _Prior:
+    """A source at some points, before the target's runs are seen."""
+
+    mean: Array
+    trend: Array
+    terms: Mapping[int, tuple[Array, Belief]]
+    """For each donor that it draws on, the loadings (m, 2) and the donor's belief."""
+    kernel: Any = None
+    """δ's, for the target."""
+    embedded: Any = None
+
+    @cached_property
+    def variance(self) -> Array:
+        own = self.kernel.diagonal(self.embedded) if self.kernel else 0.0
+        return np.asarray(own + sum(np.vecdot(a, a) * belief.variance for a, belief in self.terms.values()))
+
+    def covariance(self, other: _Prior) -> Array:
+        if self.kernel and other.kernel:
+            total: Array = self.kernel.cross(self.embedded, other.embedded)
+        else:
+            total = np.zeros((len(self.mean), len(other.mean)))
+        for source in self.terms.keys() & other.terms.keys():
+            (a, mine), (b, theirs) = self.terms[source], other.terms[source]
+            total += (a @ b.T) * mine.covariance(theirs)
+        return total
+
+
+class _Belief:
+    """With k the prior covariance with the target's runs, Q = K⁻¹ and v = L⁻¹k, the weights are λ = Qk.
+
+    Averaging takes Q diag(Q)⁻¹λ/n off them, which is u = L⁻¹diag(Q)⁻¹λ/n off v. With h what the weights miss
+    of the trend, covariance = prior − v′v + u′u + h′h.
+    """
+
+    def __init__(self, transfer: Transfer, prior: _Prior, centre: float, unit: float, noise: Array) -> None:
+        likelihood, whitener = transfer.likelihood, transfer.whitener
+        self.prior, self.unit, self.noise, n = prior, unit, noise, len(whitener)
+        self.explained = weights = whitener @ transfer.runs.covariance(prior)
+        trend = solve_lower(likelihood.trend_factor, prior.trend.T)
+        added = []
+        if transfer.averaged:
+            precision = np.einsum("li,li->i", whitener, whitener)
+            added.append(whitener @ (whitener.T @ weights / precision[:, None]) / n)
+            weights = weights - added[0]
+        self.added = np.vstack([*added, trend - likelihood.trend_basis[:n].T @ weights])
+        change = likelihood.trend_weights @ trend + likelihood.residual[:n] @ weights
+        self.mean: Array = centre + unit * (prior.mean + change)
+
+    @cached_property
+    def variance(self) -> Array:
+        change = np.square(self.added).sum(axis=0) - np.square(self.explained).sum(axis=0)
+        return np.asarray(self.unit**2 * np.maximum(self.prior.variance + change, 0))
+
+    def covariance(self, other: _Belief | Blank, /) -> Array:
+        if isinstance(other, Blank):
+            return other.covariance(self).T
+        change = self.added.T @ other.added - self.explained.T @ other.explained
+        return np.asarray(self.unit * other.unit * (self.prior.covariance(other.prior) + change))
