@@ -120,6 +120,9 @@ def report(cases, mode, seeds, **options):
             flush=True,
         )
     print(f"\nMean gain, {mode}:", ", ".join(f"{family} {gmean(g):.1f}×" for family, g in gains.items()))
+    for case in cases:
+        if gaps := record.gaps(case, mode, seeds):
+            print(f"{case.name}: fewer than {seeds} seeds are recorded for {', '.join(gaps)}.")
 
 
 def plugin_choice(text):
@@ -148,7 +151,8 @@ def main(arguments=None):
         if args.peers:
             for seed in range(args.seeds):
                 for case in cases:
-                    record.run_peers(case, args.mode, seed)
+                    for name in record.peers_of(case, args.mode):
+                        record.run_peer(case, name, seed)
         else:
             options = {"batch": args.batch, "surrogate": args.surrogate, "criterion": args.criterion}
             report(cases, args.mode, args.seeds, **options)

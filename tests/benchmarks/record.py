@@ -38,9 +38,9 @@ def fixed_peers(case):
 
 
 def sequential_peers(case):
-    """The peers that choose their own runs, by name. dgpsi is slow, and runs where it can be the best."""
+    """The peers that choose their own runs, by name. dgpsi is slow, so it gets the small sharp cases only."""
     designs = {name: partial(peers.by_variance, fit=fit) for name, fit in KRIGING.items()}
-    if case.family == "sharp":
+    if case.family == "sharp" and case.dim <= 3:
         designs["dgpsi"] = peers.dgpsi_sequential
     return {name + SEQUENTIAL: design for name, design in designs.items()}
 
@@ -70,32 +70,43 @@ def save(case, name, peer, seed, error):
         draft.replace(RECORD)
 
 
-def run_peers(case, mode, seed):
-    """Run the peers whose result the record lacks. One that fails is recorded as null."""
-    X, truth = case.holdout()
-    jobs = {name: (fit, case.design(seed)) for name, fit in fixed_peers(case).items()}
-    if mode == "active":
-        jobs |= {name: (design, case) for name, design in sequential_peers(case).items()}
-    for name, (peer, given) in jobs.items():
-        if str(seed) in load()["errors"].get(case.name, {}).get(name, {}):
-            continue
-        start = time.process_time()
-        try:
-            with warnings.catch_warnings(action="ignore"):
-                mean, _ = peer(given, seed)(X)
-            error = float(f"{relative_error(np.asarray_chkfinite(mean), truth):.3g}")
-        except Exception as failure:  # Each library fails in its own way on a singular matrix.
-            print(f"{case.name} {name} failed: {failure!r}")
-            error = None
-        save(case, name, peer, seed, error)
-        print(f"{case.name} {name} seed {seed}: {error} in {time.process_time() - start:.1f} s", flush=True)
+def peers_of(case, mode):
+    """Every peer that competes in a mode. A fixed design is one way to spend an active budget."""
+    return fixed_peers(case) | (sequential_peers(case) if mode == "active" else {})
+
+
+def run_peer(case, name, seed):
+    """Record a peer's error, unless it is there already. A failure is recorded as null."""
+    if str(seed) in load()["errors"].get(case.name, {}).get(name, {}):
+        return
+    peer, (X, truth) = peers_of(case, "active")[name], case.holdout()
+    given = case if name.endswith(SEQUENTIAL) else case.design(seed)
+    start = time.process_time()
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            mean, _ = peer(given, seed)(X)
+        error = float(f"{relative_error(np.asarray_chkfinite(mean), truth):.3g}")
+    except ImportError:
+        raise
+    except Exception as failure:  # Each library fails in its own way on a singular matrix.
+        print(f"{case.name} {name} failed: {failure!r}")
+        error = None
+    save(case, name, peer, seed, error)
+    print(f"{case.name} {name} seed {seed}: {error} in {time.process_time() - start:.1f} s", flush=True)
 
 
 def best_peer(case, mode):
-    """The name and median error of the best recorded peer. A fixed design competes in active mode too."""
+    """The name and median error of the best recorded peer."""
+    recorded = load()["errors"][case.name]
     medians = {
-        name: float(np.median([np.inf if error is None else error for error in by_seed.values()]))
-        for name, by_seed in load()["errors"][case.name].items()
-        if mode == "active" or not name.endswith(SEQUENTIAL)
+        name: float(np.median([np.inf if error is None else error for error in recorded[name].values()]))
+        for name in peers_of(case, mode)
+        if name in recorded
     }
     return min(medians.items(), key=lambda item: item[1])
+
+
+def gaps(case, mode, seeds):
+    """The peers that the record lacks for some of the first `seeds` seeds."""
+    recorded, wanted = load()["errors"][case.name], set(map(str, range(seeds)))
+    return [name for name in peers_of(case, mode) if wanted - set(recorded.get(name, {}))]

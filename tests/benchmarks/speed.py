@@ -2,7 +2,7 @@
 
 A ratio is the other's time over the product's. A peer is stopped at `--patience` seconds, or at up to three
 times that if its target is still undecided; its time and the ratio are then lower bounds. Rows with no peer
-use the middle one of `--inputs`.
+use the middle one of `--inputs`. In the fit and predict rows, every peer has a Matérn 5/2 kernel.
 """
 
 import argparse
@@ -20,7 +20,8 @@ from tests.benchmarks import jobs, peers
 from tests.benchmarks.stopwatch import Timing, measure, prepare_environment
 
 PACKAGES = ("numpy", "scipy", "zarr", "pylibkriging", "egobox", "scikit-learn", "botorch", "smt", "dgpsi")
-PRODUCT_LIMIT = 120
+measure_ours = partial(measure, limit=120)
+NO_CONDITION = ("", True)
 STATIONARY = partial(jobs.product, surrogate="stationary")
 
 
@@ -28,7 +29,7 @@ def line(*cells):
     print("| " + " | ".join(str(cell).replace("|", "/") for cell in cells) + " |", flush=True)
 
 
-def compare(work, ours, other, theirs, least=None, also=("", True)):
+def compare(work, ours, other, theirs, least=None, also=NO_CONDITION):
     """Print a row. Its target is a `least` ratio and perhaps `also` a (condition, whether it holds)."""
     ratio = theirs.seconds / ours.seconds
     target = ", ".join(filter(None, [least and f"≥ {least:.3g}×", also[0]]))
@@ -49,6 +50,13 @@ def as_accurate(ours, theirs, factor):
     return f"error ≤ {factor:g}× theirs", ours.error <= factor * theirs.error if known else None
 
 
+def race(work, ours, peer, theirs, least):
+    """Print a row whose target is a ratio at the peer's accuracy, or the ratio alone if it was stopped."""
+    compare(
+        work, ours, peer, theirs, least, NO_CONDITION if theirs.stopped else as_accurate(ours, theirs, 1.25)
+    )
+
+
 @dataclass(frozen=True)
 class Rows:
     """Each public method prints one group of rows."""
@@ -58,61 +66,61 @@ class Rows:
     quick: bool
 
     def fit(self):
-        others = {"libKriging": peers.libkriging, "egobox": peers.egobox, "scikit-learn": peers.sklearn}
+        egobox = partial(peers.egobox, kernel="MATERN52")
+        others = {"libKriging": peers.libkriging, "egobox": egobox, "scikit-learn": peers.sklearn}
         for n, least in self._size({100: 1, 300: 2, 1000: 2}, {40: 1}).items():
             for dim in self.dims:
-                ours = ours_at(jobs.fitting, STATIONARY, dim, n)
+                ours = measure_ours(jobs.fitting, STATIONARY, dim, n)
                 for name, fit in others.items():
-                    # The error must match libKriging's, so that peer gets the time to finish.
-                    lead = fit is peers.libkriging
-                    theirs = self._peer(ours, least, jobs.fitting, fit, dim, n, times=3 if lead else 0.5)
-                    also = as_accurate(ours, theirs, 1.25) if lead or not theirs.stopped else ("", True)
-                    compare(f"Stationary fit, {n:,} runs, {dim} inputs", ours, name, theirs, least, also)
+                    # libKriging is the fastest and sets the error to match, so it gets the time to finish.
+                    times = 3 if fit is peers.libkriging else 0.5
+                    theirs = self._peer(ours, least, jobs.fitting, fit, dim, n, times=times)
+                    race(f"Stationary fit, {n:,} runs, {dim} inputs", ours, name, theirs, least)
 
     def predict(self):
         fit, m = partial(peers.sklearn, learn_from=100), self._size(8192, 512)
         for n, least in self._size({100: 2, 300: 2, 1000: 1.5}, {40: 2}).items():
             for dim in self.dims:
-                ours = ours_at(jobs.predicting, STATIONARY, dim, n, m)
+                ours = measure_ours(jobs.predicting, STATIONARY, dim, n, m)
                 theirs = self._peer(ours, least, jobs.predicting, fit, dim, n, m)
                 work = f"Mean and std at {m:,} points, {n:,} runs, {dim} inputs"
-                compare(work, ours, "scikit-learn", theirs, least)
+                race(work, ours, "scikit-learn", theirs, least)
 
     def ask(self):
         for n in self._size([100, 300], [20]):
             for dim in self.dims:
-                ours = ours_at(jobs.fitting, jobs.product_ask, dim, n)
+                ours = measure_ours(jobs.fitting, jobs.product_ask, dim, n)
                 theirs = self._peer(ours, 100, jobs.fitting, peers.botorch_ask, dim, n)
-                compare(f"Fit and ask by IMSE, {n} runs, {dim} inputs", ours, "BoTorch", theirs, 100)
+                race(f"Fit and ask by IMSE, {n} runs, {dim} inputs", ours, "BoTorch", theirs, 100)
 
     def sources(self):
         others = {"SMT MFK": partial(peers.smt_mfk, chain=(1, 2)), "MultiTaskGP": peers.botorch_multitask}
         n, cheap = self._size((30, 300), (10, 25))
         for dim in self.dims:
-            ours = ours_at(jobs.fitting, jobs.product, dim, n, cheap, cheap)
+            ours = measure_ours(jobs.fitting, jobs.product, dim, n, cheap, cheap)
             for name, fit in others.items():
                 theirs = self._peer(ours, 10, jobs.fitting, fit, dim, n, cheap, cheap)
-                compare(f"Default fit, {n} + 2 × {cheap} runs, {dim} inputs", ours, name, theirs, 10)
+                race(f"Default fit, {n} + 2 × {cheap} runs, {dim} inputs", ours, name, theirs, 10)
 
     def campaign(self):
         n = self._size(60, 12)
         for dim in self.dims:
-            ours = ours_at(jobs.campaigning, jobs.product_campaign, dim, n)
+            ours = measure_ours(jobs.campaigning, jobs.product_campaign, dim, n)
             # dgpsi is waited for once, so that the table shows its error.
             times = 5 if dim == self.dims[0] else 1
             theirs = self._peer(ours, 3, jobs.campaigning, peers.dgpsi_sequential, dim, n, times=times)
-            compare(f"Default campaign, {n} runs, {dim} inputs", ours, "dgpsi", theirs, 3)
+            race(f"Default campaign, {n} runs, {dim} inputs", ours, "dgpsi", theirs, 3)
 
     def tell(self):
-        timings = {n: ours_at(jobs.telling, self._dim, n) for n in (10, self._size(10_000, 200))}
+        timings = {n: measure_ours(jobs.telling, self._dim, n) for n in (10, self._size(10_000, 200))}
         for n, ours in timings.items():
-            theirs = ours_at(jobs.writing_a_row, self._dim, n)
+            theirs = measure_ours(jobs.writing_a_row, self._dim, n)
             compare(f"Durable tell, {n:,} stored runs", ours, "zarr row with fsync", theirs, 1 / 3)
         compare(f"Durable tell, {n:,} stored runs", ours, "10 stored runs", timings[10])
 
     def workers(self):
         slots, runs, sleep = self._size((64, 1000, 10), (4, 16, 1))
-        busy = ours_at(jobs.keeping_busy, self._dim, slots, runs, sleep, lean=True)
+        busy = measure_ours(jobs.keeping_busy, self._dim, slots, runs, sleep, lean=True)
         work = f"{slots} slots, {runs:,} runs of {sleep / 2:g} to {1.5 * sleep:g} s, {self._dim} inputs"
         if isinstance(busy, Timing):
             return line(work, busy, "", "", "", "95% busy", "not measured")
@@ -124,37 +132,44 @@ class Rows:
     def cli(self):
         doe, n = Path(sys.executable).with_name("doe"), self._size(10_000, 200)
         for work, ours, module, least in (
-            ("`doe --help`", ours_at(jobs.commanding, doe, "--help"), "numpy", 1 / 1.5),
-            (f"`doe status`, {n:,} runs", ours_at(jobs.showing_status, doe, self._dim, n), "zarr", 1 / 2),
+            ("`doe --help`", measure_ours(jobs.commanding, doe, "--help"), "numpy", 1 / 1.5),
+            (
+                f"`doe status`, {n:,} runs",
+                measure_ours(jobs.showing_status, doe, self._dim, n),
+                "zarr",
+                1 / 2,
+            ),
         ):
-            theirs = ours_at(jobs.commanding, sys.executable, "-c", f"import {module}")
+            theirs = measure_ours(jobs.commanding, sys.executable, "-c", f"import {module}")
             compare(work, ours, f"`import {module}`", theirs, least)
 
     def batch(self):
         n, size = self._size((60, 100), (20, 5))
-        together, singly = (ours_at(jobs.asking, self._dim, n, *split) for split in ((size, 1), (1, size)))
+        together, singly = (
+            measure_ours(jobs.asking, self._dim, n, *split) for split in ((size, 1), (1, size))
+        )
         work = f"A batch of {size} after {n} runs, {self._dim} inputs"
         compare(work, together, f"{size} asks, each told", singly)
 
     def large(self):
         exact, some, many = self._size((2000, 5000, 50_000), (50, 100, 1000))
-        small, big = (ours_at(jobs.scaling, self._dim, 30, n, lean=True) for n in (some, many))
+        small, big = (measure_ours(jobs.scaling, self._dim, 30, n, lean=True) for n in (some, many))
         work = f"Default fit, ask and predict, 30 + {many:,} runs, {self._dim} inputs"
         memory = "under 2,000 MB", big.megabytes and big.megabytes < 2000
         compare(work, big, f"30 + {some:,} runs", small, 1 / 15, memory)
-        ours = ours_at(jobs.fitting, STATIONARY, self._dim, many)
+        ours = measure_ours(jobs.fitting, STATIONARY, self._dim, many)
         theirs = measure(jobs.fitting, peers.libkriging, self._dim, exact, limit=6 * self.patience)
         work, other = f"Stationary fit, {many:,} runs, {self._dim} inputs", f"libKriging, exact on {exact:,}"
         compare(work, ours, other, theirs, also=as_accurate(ours, theirs, 1))
 
     def million(self):
         n, m = self._size((100, 1_000_000), (20, 20_000))
-        few, many = (ours_at(jobs.predicting_many, self._dim, n, k, lean=True) for k in (m // 100, m))
+        few, many = (measure_ours(jobs.predicting_many, self._dim, n, k, lean=True) for k in (m // 100, m))
         compare(f"{m:,} predictions, {n} runs, {self._dim} inputs", many, f"{m // 100:,} predictions", few)
 
     def outputs(self):
         n, count = self._size((60, 50), (20, 3))
-        one, many = (ours_at(jobs.serving_outputs, self._dim, n, k) for k in (1, count))
+        one, many = (measure_ours(jobs.serving_outputs, self._dim, n, k) for k in (1, count))
         apart = Timing(count * one.seconds, one.error, stopped=one.stopped, failure=one.failure)
         work = f"Default fit and ask, {count} outputs, {n} runs, {self._dim} inputs"
         compare(work, many, f"{count} × the time of one output", apart)
@@ -171,7 +186,6 @@ class Rows:
         return measure(job, *arguments, limit=max(times * self.patience, deciding))
 
 
-ours_at = partial(measure, limit=PRODUCT_LIMIT)
 ROWS = [name for name in vars(Rows) if not name.startswith("_")]
 
 

@@ -16,15 +16,20 @@ TINY = Case("tiny", "smooth", 1, 9, lambda X: np.sin(4 * X[:, 0]))
 
 @pytest.fixture
 def tiny_record(tmp_path, monkeypatch):
-    errors = {"steady": [0.2, 0.3, 0.9], "fragile": [0.01, None, None], "keen+sequential": [0.1, 0.1, 0.1]}
+    errors = {"smt": [0.2, 0.3, 0.9], "egobox": [0.01, None, None], "egobox+sequential": [0.1, 0.1, 0.1]}
     path = tmp_path / "peer_errors.json"
     path.write_text(json.dumps({"errors": {"tiny": {k: dict(enumerate(v)) for k, v in errors.items()}}}))
     monkeypatch.setattr(record, "RECORD", path)
 
 
 def test_the_best_peer_has_the_least_median_and_chooses_its_runs_only_in_active_mode(tiny_record):
-    assert record.best_peer(TINY, "fixed") == ("steady", 0.3)
-    assert record.best_peer(TINY, "active") == ("keen+sequential", 0.1)
+    assert record.best_peer(TINY, "fixed") == ("smt", 0.3)
+    assert record.best_peer(TINY, "active") == ("egobox+sequential", 0.1)
+
+
+def test_a_peer_that_lacks_a_seed_is_named(tiny_record):
+    assert "smt" not in record.gaps(TINY, "fixed", seeds=3)
+    assert {"smt", "dgpsi"} <= set(record.gaps(TINY, "fixed", seeds=4))
 
 
 @pytest.mark.parametrize("mode", ["fixed", "active"])
