@@ -107,7 +107,7 @@ class Rows:
         for dim in self.dims:
             ours = measure_ours(jobs.campaigning, jobs.product_campaign, dim, n)
             # dgpsi is waited for once, so that the table shows its error.
-            times = 5 if dim == self.dims[0] else 1
+            times = 7 if dim == self.dims[0] else 1
             theirs = self._peer(ours, 3, jobs.campaigning, peers.dgpsi_sequential, dim, n, times=times)
             race(f"Default campaign, {n} runs, {dim} inputs", ours, "dgpsi", theirs, 3)
 
@@ -168,7 +168,7 @@ class Rows:
         compare(f"{m:,} predictions, {n} runs, {self._dim} inputs", many, f"{m // 100:,} predictions", few)
 
     def outputs(self):
-        n, count = self._size((60, 50), (20, 3))
+        n, count = self._size((40, 50), (20, 3))
         one, many = (measure_ours(jobs.serving_outputs, self._dim, n, k) for k in (1, count))
         apart = Timing(count * one.seconds, one.error, stopped=one.stopped, failure=one.failure)
         work = f"Default fit and ask, {count} outputs, {n} runs, {self._dim} inputs"
@@ -206,7 +206,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("rows", nargs="*", help=f"any of {', '.join(ROWS)}; none means all")
     parser.add_argument("--inputs", type=int, nargs="+", help="numbers of inputs; default 2 6 20")
-    parser.add_argument("--patience", type=float, default=8, help="seconds to wait for a peer; default 8")
+    parser.add_argument("--patience", type=float, default=5, help="seconds to wait for a peer; default 5")
     parser.add_argument("--quick", action="store_true", help="tiny sizes, to see that the rows run")
     args = parser.parse_args()
     if unknown := set(args.rows) - set(ROWS):

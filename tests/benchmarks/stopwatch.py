@@ -50,9 +50,9 @@ class Stopwatch:
     limit: float
 
     def __call__(self, work, repeats=5):
-        """The median seconds of `work()`, and its last result. Repeating ends after a second in all."""
+        """The median seconds of `work()`, and its last result. Repeating ends after 0.7 s in all."""
         times = []
-        while len(times) < repeats and sum(times) < 1:
+        while len(times) < repeats and sum(times) < 0.7:
             # Unhandled, the alarm ends the process even inside compiled code.
             signal.setitimer(signal.ITIMER_REAL, self.limit)
             start = time.perf_counter()
