@@ -42,7 +42,7 @@ def init(folder: Path) -> None:
 def check(file: Path, no_run: bool) -> None:
     """Validate a campaign file and try each simulator once.
 
-    The simulators run on this machine, and nothing is stored.
+    The simulators run on this machine, all at one point, and nothing is stored.
     """
     from doe_engine.run.rehearsal import rehearse
     from doe_engine.run.session import open_clusters, prepare
@@ -58,8 +58,8 @@ def check(file: Path, no_run: bool) -> None:
     if no_run:
         return
     problems = []
+    (trial,) = campaign.ask(1, [declared.settings.target])
     for source, simulator in simulators.items():
-        (trial,) = campaign.ask(1, [source])
         click.echo(f"Trying {source} at {_listing(trial.inputs)}")
         result = rehearse(simulator, trial)
         if result.outputs:

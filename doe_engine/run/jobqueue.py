@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from distributed import Client
+from distributed import Client, Status
 
 from doe_engine.errors import DoeError, SpecError, missing_extra
 from doe_engine.run.clusters import LOOPBACK, NO_DASHBOARD, Cluster
@@ -33,14 +33,13 @@ class BatchCluster(Cluster):
         }
         # The workers of a job with several are named after it, with a suffix.
         names |= {name.rpartition("-")[0] for name in names}
-        for job in self._started - names:
-            del queue.worker_spec[job]
-        self._started = names & queue.worker_spec.keys()
-        if len(queue.worker_spec) < self._jobs:
+        ended = self._started - names
+        if ended or not queue.worker_spec:
             try:
-                queue.sync(self._submit)
+                queue.sync(self._submit, ended)
             except (OSError, RuntimeError, ValueError) as error:
                 raise DoeError(f"Cannot submit a job: {' '.join(str(error).split())}") from None
+        self._started = names & queue.worker_spec.keys()
 
     def waiting(self) -> str:
         address = self._queue.scheduler_address
@@ -51,8 +50,11 @@ class BatchCluster(Cluster):
             )
         return f"Waiting for jobs to start and join {address}."
 
-    async def _submit(self) -> None:
-        self._queue.scale(jobs=self._jobs)
+    async def _submit(self, ended: set[str]) -> None:
+        # The new jobs come first, or they would get the old ones' names and be cancelled in their place.
+        self._queue.scale(jobs=self._jobs + len(ended))
+        for job in ended:
+            del self._queue.worker_spec[job]
         await self._queue
 
 
@@ -65,8 +67,15 @@ def batch_cluster(spec: ClusterSpec, root: Path) -> Iterator[Cluster]:
         raise missing_extra("dask-jobqueue", "jobqueue") from None
     system = str(spec.jobqueue)
     kind = getattr(dask_jobqueue, CLASSES.get(system, f"{system.upper()}Cluster"))
+
+    class Job(kind.job_cls):  # type: ignore[misc, name-defined]
+        async def close(self) -> None:
+            await super().close()
+            self.status = Status.closed  # dask asserts this on leaving, and dask-jobqueue never sets it.
+
+    Job.__name__ = kind.job_cls.__name__
     try:
-        queue = kind(**_options(spec, root))
+        queue = kind(job_cls=Job, **_options(spec, root))
     except (ValueError, TypeError, RuntimeError, OSError, ImportError) as error:
         raise SpecError((), f"dask-jobqueue refuses these settings: {error}") from None
     with queue, Client(queue, set_as_default=False) as client:

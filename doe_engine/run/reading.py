@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import math
 import re
+from collections import deque
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -34,12 +35,12 @@ def last_words(log: Path) -> str:
 
 
 def from_patterns(text: str, patterns: Mapping[str, str]) -> Reading:
-    """Take each pattern's last match, since a solver that iterates prints its answer last."""
+    """Take the first group of each last match, since a solver that iterates prints its answer last."""
     values: dict[str, object] = {}
     unmatched = {}
     for name, pattern in patterns.items():
-        if matches := re.findall(pattern, text, re.MULTILINE):
-            values[name] = matches[-1]
+        if last := deque(re.finditer(pattern, text, re.MULTILINE), maxlen=1):
+            values[name] = last[0][1]
         else:
             unmatched[name] = f"nothing matches '{pattern}'"
     return _reading(values, list(patterns), unmatched)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import io
 import os
+import re
 import site
 import sys
 import sysconfig
@@ -41,7 +42,7 @@ class Code:
         path = root / Path(module).expanduser()
         if not path.is_file():
             raise DoeError(f"There is no file {path}.")
-        name = path.stem.replace(".", "_")
+        name = re.sub(r"\W|^(?=\d)", "_", path.stem)
         code = cls(f"{name}:{function}", roots=[str(path.parent)])
         code._add_file(name, path, path.parent)
         return code

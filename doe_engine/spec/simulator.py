@@ -13,6 +13,8 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
+from doe_engine.errors import unknown
+
 PLACEHOLDER = re.compile(r"\{\{[ \t]*([^{}\n]*?)[ \t]*\}\}")
 """`{{ name }}`, which stands for an input's value in a template or a command."""
 
@@ -32,9 +34,11 @@ def _words(command: Any) -> Any:
     if isinstance(command, list):
         for word in command:
             if isinstance(word, dict | bool):
-                raise ValueError("put quotes around each word such as '{{ x }}' or 'true' in the command")
+                raise ValueError("Put quotes around each word such as '{{ x }}' in the command.")
             if word in ("|", ">", ">>", "<", "2>&1", "&&"):
-                raise ValueError(f"no shell runs the command, so {word!r} cannot work; call a script instead")
+                raise ValueError(
+                    f"No shell runs the command, so {word!r} cannot work. Call a script instead."
+                )
     return command
 
 
@@ -42,26 +46,23 @@ def _pattern(text: str) -> str:
     try:
         groups = re.compile(text).groups
     except re.error as error:
-        raise ValueError(f"{text!r} is not a regular expression: {error}") from None
-    if groups != 1:
-        raise ValueError(
-            f"'{text}' needs exactly one group in parentheses, around the number, as in 'lift = (\\S+)'; "
-            "write \\( and \\) for parentheses in the text"
-        )
+        raise ValueError(f"{text!r} is not a regular expression: {error}.") from None
+    if not groups:
+        raise ValueError(f"'{text}' needs parentheses around the number, as in 'lift = (\\S+)'.")
     return text
 
 
 def _function(text: str) -> str:
     module, _, name = text.rpartition(":")
     if not module or not all(part.isidentifier() for part in name.split(".")):
-        raise ValueError(f"{text!r} must name a file or module and a function, as in 'model.py:simulate'")
+        raise ValueError(f"{text!r} must name a file or module and a function, as in 'model.py:simulate'.")
     return text
 
 
 def _inside_run_folder(name: str) -> str:
     if PurePath(name).is_absolute() or ".." in PurePath(name).parts:
         raise ValueError(
-            f"{name!r} must lie in the run's own folder, or runs could read each other's results"
+            f"{name!r} must lie in the run's own folder, or runs could read each other's results."
         )
     return name
 
@@ -86,12 +87,12 @@ class SimulatorSpec(_Settings):
     @model_validator(mode="after")
     def _is_of_one_kind(self) -> Self:
         if (self.python is None) == (self.command is None):
-            raise ValueError("give either python: 'model.py:simulate' or command: [program, argument, ...]")
+            raise ValueError("Give either python: 'model.py:simulate' or command: [program, argument].")
         if self.python and (self.read or self.read_from):
-            raise ValueError("a Python simulator returns its outputs, so remove read and read_from")
+            raise ValueError("A Python simulator returns its outputs. Remove read and read_from.")
         if self.read_from and PurePath(self.read_from) in map(PurePath, self.templates):
             raise ValueError(
-                f"read_from names the template {self.read_from!r}; name a file that the run writes"
+                f"read_from names the template {self.read_from!r}. Name a file that the run writes."
             )
         return self
 
@@ -118,17 +119,14 @@ class ClusterSpec(_Settings):
     @model_validator(mode="after")
     def _is_of_one_kind(self) -> Self:
         if self.model_extra and not self.jobqueue:
-            raise ValueError(
-                f"unknown key {next(iter(self.model_extra))!r}; the keys are "
-                f"{', '.join(type(self).model_fields)}, and with jobqueue those of dask-jobqueue"
-            )
+            raise ValueError(unknown("key", next(iter(self.model_extra)), type(self).model_fields))
         kinds = [key for key in ("workers", "scheduler", "jobqueue") if getattr(self, key)]
         if len(kinds) > 1:
-            raise ValueError(f"give only one of {' and '.join(kinds)}")
+            raise ValueError(f"Give only one of {' and '.join(kinds)}.")
         if self.jobs > 1 and not self.jobqueue:
             raise ValueError(
-                "jobs needs a batch system, such as jobqueue: slurm; on this machine use workers"
+                "jobs needs a batch system, such as jobqueue: slurm. On this machine, give workers."
             )
         if self.tls and not (self.scheduler or "").startswith("tls://"):
-            raise ValueError("tls needs a scheduler whose address starts with tls://")
+            raise ValueError("tls needs a scheduler whose address starts with tls://.")
         return self

@@ -1,0 +1,37 @@
+"""The example campaigns, run on a copy and scored against their own simulators."""
+
+import runpy
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from doe_engine import Campaign
+
+CAMPAIGNS = Path(__file__).parents[2] / "campaigns"
+
+
+def run_copy(doe, name):
+    shutil.copytree(CAMPAIGNS / name, name, ignore=shutil.ignore_patterns("*.zarr*", "*.runs"))
+    doe("run", f"{name}/campaign.yaml")
+    return Campaign.open(f"{name}/campaign.zarr")
+
+
+def test_the_demo_learns_on_which_side_of_its_front_an_arch_is(doe):
+    campaign = run_copy(doe, "front")
+    simulate = runpy.run_path("front/buckling.py")["simulate"]
+    X = np.random.default_rng(0).uniform([5, 5], [60, 9], (200, 2))
+    snapped = np.array([simulate(*x)["deflection"] for x in X]) > X[:, 1]
+    assert campaign.counts["done"] == 40
+    assert 0.3 < snapped.mean() < 0.7
+    assert np.mean((campaign.predict(X).mean > X[:, 1]) == snapped) > 0.93
+
+
+@pytest.mark.skipif(not shutil.which("ngspice"), reason="ngspice is not installed")
+def test_the_regulator_is_learnt_from_ngspice(doe):
+    campaign = run_copy(doe, "ngspice-regulator")
+    assert campaign.counts["done"] == 60
+    # Below the knee the output is the supply less a diode's drop, and above it the Zener voltage less that.
+    vout = campaign.predict({"supply": [4, 12], "load": [300, 300], "bias": [300, 300]}, "vout").mean
+    assert vout == pytest.approx([4 - 0.7, 5.6 - 0.6], abs=0.25)
