@@ -64,7 +64,7 @@ class Anchors:
         self._embedded = self._kernel.embed(self._theta, self.X)
 
     def _needed(self, cells: list[Array]) -> int:
-        """How many anchors to keep. Time grows as their square, and in few inputs the cells need little help."""
+        """How many anchors to keep. Time grows as their square, and in few inputs cells need little help."""
         trials = [
             (self._covariance(X), solve_lower(self.L, self.links(self._kernel.embed(self._theta, X)).T))
             for X in cells
@@ -86,4 +86,4 @@ class Anchors:
 
 
 def _evenly(items: Indices, count: int) -> Indices:
-    return items[np.unique(np.linspace(0, len(items) - 1, count).astype(int))]
+    return items.take(np.unique(np.linspace(0, len(items) - 1, count).astype(int)))

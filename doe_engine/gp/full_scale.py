@@ -20,7 +20,7 @@ from doe_engine.gp.anchors import Anchors
 from doe_engine.gp.arrays import Array, Indices
 from doe_engine.gp.cells import Cells
 from doe_engine.gp.likelihood import cholesky, solve_lower
-from doe_engine.gp.process import Process, is_flat, jitter
+from doe_engine.gp.process import Process, jitter, process_variance
 
 CELL_SIZE = 192
 
@@ -70,8 +70,7 @@ class FullScale:
             self.cell_weights[number] = alpha @ k
             misfit += float(alpha @ left)
         self.cell_weights = self.weights - cho_solve((self.anchors.L, True), self.cell_weights.T).T
-        flat = (abs(self.centre) or 1.0) ** 2 / len(y) ** 4
-        self.variance = flat if is_flat(y) else misfit / (len(y) - len(self.beta) - 2)
+        self.variance = process_variance(y, max(misfit, 1e-200), len(y) - len(self.beta))
 
     def at(self, X: Array, source: int = 0, /) -> FullScaleBelief:
         return FullScaleBelief(self, X)
