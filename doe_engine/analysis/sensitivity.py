@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -19,7 +20,7 @@ from doe_engine.spec.space import Space
 LEVEL = 0.95
 REPLICATES = 8
 """Independent scramblings of the Sobol sequence, whose scatter measures the error of integration."""
-SAMPLES = 512
+SAMPLES = 1024
 """Base points of each scrambling."""
 DRAWS = 100
 ANCHORS = 256
@@ -64,31 +65,29 @@ def sobol_indices(study: Study, output: str | None = None, *, seed: int = 0) -> 
     A log-scale output is analysed as its logarithm.
     """
     model = model_of(study)
-    space, rng = model.space, np.random.default_rng(seed)
-    count = len(space.varying)
+    space, posterior, rng = model.space, model.posterior(output), np.random.default_rng(seed)
+    if len(space.varying) == 1:
+        whole = dict.fromkeys(space.varying, Index(1.0, 1.0, 1.0))
+        return Sensitivity(model.output_name(output), whole, whole)
+
+    def mean(X: Array) -> Array:
+        return posterior.at(X).mean[None]
+
     with one_thread():
-        anchors = spread_over(space, stats.qmc.Sobol(count, rng=rng).random(ANCHORS))
-        surfaces = _surfaces(model.posterior(output), anchors, rng)
-        replicates = [
-            stats.sobol_indices(
-                func=lambda shares: surfaces(spread_over(space, shares.T)),
-                n=SAMPLES,
-                dists=[stats.uniform()] * count,
-                rng=rng,
-            )
-            for _ in range(REPLICATES)
-        ]
-
-    def by_input(indices: list[Array]) -> dict[str, Index]:
-        table = np.reshape(indices, (REPLICATES, 1 + DRAWS, count))
-        unexplained = model.error(output) ** 2
-        return {name: _summarise(table[..., i], unexplained) for i, name in enumerate(space.varying)}
-
-    return Sensitivity(
-        model.output_name(output),
-        by_input([result.first_order for result in replicates]),
-        by_input([result.total_order for result in replicates]),
+        replicates = np.concatenate([_indices(mean, space, rng) for _ in range(REPLICATES)])
+        central, *drawn = _indices(_surfaces(posterior, space, rng), space, rng)
+    estimate, tail = replicates.mean(axis=0), (1 - LEVEL) / 2
+    margin = stats.t.isf(tail, REPLICATES - 1) * stats.sem(replicates)
+    below, above = np.quantile(drawn - central, [tail, 1 - tail], axis=0)
+    low, high = estimate + below.clip(max=0) - margin, estimate + above.clip(min=0) + margin
+    # The draws share the surrogate's idea of which inputs matter. What it misses may belong to any of them,
+    # and may be twice as much as is estimated.
+    unexplained = min(2 * model.error(output) ** 2, 1)
+    table = np.stack([estimate, low - low * unexplained, high + (1 - high) * unexplained], axis=-1).clip(0, 1)
+    first_order, total = (
+        dict(zip(space.varying, map(Index._make, rows), strict=True)) for rows in table.tolist()
     )
+    return Sensitivity(model.output_name(output), first_order, total)
 
 
 def spread_over(space: Space, shares: Array) -> Array:
@@ -101,36 +100,32 @@ def spread_over(space: Space, shares: Array) -> Array:
     return space.snap(np.hstack(columns))
 
 
-def _surfaces(posterior: Posterior, anchors: Array, rng: np.random.Generator) -> Callable[[Array], Array]:
+def _indices(functions: Callable[[Array], Array], space: Space, rng: np.random.Generator) -> Array:
+    """Of k functions, given as a map from points (m, d) to (k, m). Shape (k, 2 orders, inputs)."""
+    count = len(space.varying)
+
+    def evaluate(shares: Array) -> Array:
+        blocks = np.array_split(shares.T, math.ceil(shares.shape[1] / BLOCK))
+        return np.hstack([functions(spread_over(space, block)) for block in blocks])
+
+    found = stats.sobol_indices(func=evaluate, n=SAMPLES, dists=[stats.uniform()] * count, rng=rng)
+    return np.reshape([found.first_order, found.total_order], (2, -1, count)).swapaxes(0, 1)
+
+
+def _surfaces(posterior: Posterior, space: Space, rng: np.random.Generator) -> Callable[[Array], Array]:
     """The mean and `DRAWS` plausible functions, as a map from points (m, d) to (1 + DRAWS, m).
 
-    A joint draw at every point would be too large. Each function is drawn at the anchors Z, whose covariance
+    A joint draw at every point would be too large. Each function is drawn at anchors Z, whose covariance
     is VΛV′, and carried elsewhere by conditioning: f(x) = m(x) + c(x, Z) V Λ^(−1/2) ξ.
     """
-    anchored = posterior.at(anchors)
+    anchored = posterior.at(spread_over(space, stats.qmc.Sobol(len(space.varying), rng=rng).random(ANCHORS)))
     values, vectors = np.linalg.eigh(anchored.covariance(anchored))
     # The most negative eigenvalue shows how large the rounding errors are.
     kept = values > max(1e-8 * values[-1], -10 * values[0], 0)
     weights = rng.standard_normal((DRAWS, kept.sum())) @ (vectors[:, kept] / np.sqrt(values[kept])).T
 
     def evaluate(X: Array) -> Array:
-        table = np.zeros((1 + DRAWS, len(X)))
-        for start in range(0, len(X), BLOCK):
-            block, belief = table[:, start : start + BLOCK], posterior.at(X[start : start + BLOCK])
-            block[1:] = weights @ anchored.covariance(belief)
-            block += belief.mean
-        return table
+        belief = posterior.at(X)
+        return np.vstack([belief.mean, belief.mean + weights @ anchored.covariance(belief)])
 
     return evaluate
-
-
-def _summarise(indices: Array, unexplained: float) -> Index:
-    """From (REPLICATES, 1 + DRAWS): the mean's index, and the draws' range plus the integration error."""
-    estimate, *drawn = indices.mean(axis=0)
-    tail = (1 - LEVEL) / 2
-    margin = stats.t.isf(tail, REPLICATES - 1) * stats.sem(indices[:, 0])
-    low, high = np.quantile(drawn, [tail, 1 - tail])
-    low, high = min(low, estimate) - margin, max(high, estimate) + margin
-    # The draws share the surrogate's idea of which inputs matter. What it misses may belong to any of them.
-    shares = [estimate, low - low * unexplained, high + (1 - high) * unexplained]
-    return Index(*np.clip(shares, 0, 1).tolist())

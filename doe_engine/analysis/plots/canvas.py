@@ -82,7 +82,7 @@ def space_log_ticks(axis: Axis) -> None:
     decades = np.ptp(np.log10(axis.get_view_interval()))
     rounds = LogLocator(subs=(1, 2, 5) if decades < 2 else (1,), numticks=7)
     axis.set_major_locator(rounds if decades > 0.9 else _even_ticks())
-    axis.set_major_formatter("{x:g}")
+    axis.set_major_formatter("{x:.4g}")
     axis.set_minor_formatter(NullFormatter())
 
 

@@ -21,6 +21,8 @@ from doe_engine.plugin.protocols import TARGET, Array
 from doe_engine.spec.space import Space
 
 LINE_STEPS, PLANE_STEPS = 400, 120
+MANY_RUNS = 1000
+"""Beyond this each point is dear to predict, so maps are coarser."""
 FRONT = "#e0218a"
 FORBIDDEN = "#e4e7eb"
 CHEAP_STYLES = (("^", GREY), ("s", "#8250df"), ("D", "#1a7f37"), ("v", "#9a6700"))
@@ -62,10 +64,11 @@ def run_groups(model: Model, output: str, sources: Iterable[int]) -> list[RunGro
     ]
 
 
-def plane_through(space: Space, point: Array, names: Sequence[str]) -> Slice:
+def plane_through(model: Model, point: Array, names: Sequence[str]) -> Slice:
     if len(names) != 2 or names[0] == names[1]:
         raise DoeError(f"A map needs two different inputs, not {list(names)}. For one, use plot_slices.")
-    return Slice.through(space, point, names, PLANE_STEPS)
+    steps = PLANE_STEPS if len(model.history.ids) <= MANY_RUNS else PLANE_STEPS // 2
+    return Slice.through(model.space, point, names, steps)
 
 
 def paint(axes: Axes, plane: Slice, field: Array, **style: Any) -> QuadMesh:

@@ -43,7 +43,7 @@ def plot_map(
     model = model_of(study)
     space, output = model.space, model.output_name(output)
     point = anchor(model, output, at)
-    plane = layers.plane_through(space, point, _chosen(model, output, inputs, 2))
+    plane = layers.plane_through(model, point, _chosen(model, output, inputs, 2))
     mean, std = model.predict(plane.table, output)
     figure, (left, right) = panels(figure, 2, 2, 3.9)
     scale, name = model.settings.outputs[output].scale, literal(output)

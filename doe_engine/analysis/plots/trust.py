@@ -47,8 +47,9 @@ def plot_trust(
         axes.yaxis.set_major_formatter(PercentFormatter(1))
         label_inputs(axes, space, names)
     else:
-        plane = layers.plane_through(space, point, names)
-        figure, grid = panels(figure, len(titles), 2 if len(titles) == 4 else 3, 3.1)
+        plane = layers.plane_through(model, point, names)
+        columns = 2 if len(titles) in (2, 4) else 3
+        figure, grid = panels(figure, len(titles), columns, 7.5 / columns)
         for source, share in enumerate(model.trust(plane.table, output).values()):
             mesh = layers.paint(grid[source], plane, share, cmap="YlGnBu", vmin=0, vmax=1)
             grid[source].set_title(titles[source], fontsize="medium")
