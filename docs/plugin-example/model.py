@@ -1,0 +1,5 @@
+import math
+
+
+def power(speed, load):
+    return math.sin(speed) * (1 + load**2)
