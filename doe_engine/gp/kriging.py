@@ -40,6 +40,20 @@ class Kriging:
         precision = self._refitted_precision
         return self.likelihood.alpha / precision, self.variance / precision
 
+    def variance_from_theta(self, X: Array) -> Array:
+        """What the uncertainty of θ adds to the variance at X, to first order: J (I + information)⁻¹ J′.
+
+        J = ∂mean/∂θ is the kriging residual of the function kⱼ(x)′α. The cost grows as (n + m)².
+        """
+        likelihood, count = self.likelihood, len(self.X)
+        gram = self.process.gram(self.theta, np.concatenate([self.X, X]))
+        pushed = gram.push(np.append(likelihood.alpha, np.zeros(len(X)))) * self.process.prior.spread
+        (v, h), white = self.at(X).factors, likelihood.whitener @ pushed[:count]
+        J = pushed[count:] - v.T @ white - h.T @ (likelihood.trend_basis.T @ white)
+        precision = likelihood.information(pushed[:count]) + np.eye(len(self.theta))
+        variance: Array = np.abs(np.einsum("mp,pm->m", J, np.linalg.solve(precision, J.T)))
+        return variance
+
     @cached_property
     def _refitted_precision(self) -> Array:
         pushed = self.process.gram(self.theta, self.X).push(self.likelihood.alpha)

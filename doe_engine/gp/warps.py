@@ -110,19 +110,19 @@ class Surface:
 
     def __init__(self, anchor: Array, pivot: int, terms: Sequence[Term]) -> None:
         self.anchor, self.pivot, self.terms = anchor, pivot, tuple(terms)
-        spreads = [0.3, *((0.6, 1.0, 1.5)[len(term) - 1] for term in terms)]
-        self.prior = Prior.of(0.0, spreads, -50.0, 50.0, len(spreads))
-        # Each monomial is a product of three columns of (z, 1).
-        ones = (len(anchor),) * 3
-        self._factors = np.array([(term + ones)[:3] for term in ((), *terms)]).T
-        self._degree = max(map(len, terms), default=1)
+        spreads = [0.3, *(0.6 * 1.9 ** (len(term) - 1) for term in terms)]
+        self.prior = Prior.of(0.0, spreads, -99.0, 99.0, len(spreads))
+        # Each monomial is a product of equally many columns of (z, 1).
+        self.degree = max(map(len, terms), default=1)
+        ones = (len(anchor),) * self.degree
+        self._factors = np.array([(term + ones)[: self.degree] for term in ((), *terms)]).T
 
     def features(self, X: Array) -> tuple[Array, Array]:
         """zₚ, and the columns that (b, w) multiply."""
         z = np.ones((len(X), X.shape[1] + 1))
         z[:, :-1] = X - self.anchor
         columns = z[:, self._factors[0]]
-        for factor in self._factors[1 : self._degree]:
+        for factor in self._factors[1:]:
             columns *= z[:, factor]
         return z[:, self.pivot], columns
 

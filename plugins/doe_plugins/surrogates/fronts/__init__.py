@@ -7,17 +7,14 @@ from typing import ClassVar
 import numpy as np
 
 from doe_engine.gp.posterior import condition
-from doe_engine.plugin import TARGET, Array, Data, Findings, Parameters, Posterior, SurrogatePlugin
+from doe_engine.plugin import TARGET, Data, Findings, Parameters, Posterior, SurrogatePlugin
+from doe_engine.plugin.calibration import Calibrated, blend_weights
 from doe_engine.plugin.compose import Blend, Described
 from doe_engine.plugin.derived import moments
 from doe_plugins.surrogates.fronts.describe import describe
 from doe_plugins.surrogates.fronts.jumps import with_jumps
 from doe_plugins.surrogates.fronts.schedule import best_structures
 from doe_plugins.surrogates.fronts.structure import Structure
-
-TEMPERATURE = 2.0
-"""Divides the log evidence. No structure is the true one, so the evidence overstates their differences."""
-_LEAST_WEIGHT = 0.08
 
 
 class Fronts(SurrogatePlugin):
@@ -31,22 +28,27 @@ class Fronts(SurrogatePlugin):
         found = best_structures(X, y, earlier, start["runs"] if start else 0, rng)
         return {
             "runs": len(y),
-            "structures": [fitted.structure.to_json() for fitted in found],
-            "costs": [fitted.cost for fitted in found],
+            "structures": [candidate.structure.to_json() for candidate in found],
+            "costs": [candidate.cost for candidate in found],
+            "risks": [candidate.risk for candidate in found],
+            "understated": [candidate.understated for candidate in found],
         }
 
     def fit(self, data: Data, parameters: Parameters) -> Posterior:
         X, y = data[TARGET]
         structures = [Structure.from_json(stored) for stored in parameters["structures"]]
-        costs = np.array(parameters["costs"])
-        weights = np.exp((costs[0] - costs) / TEMPERATURE)
         # With many runs, the structures agree more and each costs more.
-        weights = weights[weights > _LEAST_WEIGHT][: 3 if len(y) <= 300 else 1]
-        parts = [with_jumps(condition(s.process, s.theta, X, y), s, X) for s in structures[: len(weights)]]
-        posterior = Blend(parts, weights / weights.sum())
+        weights = blend_weights(np.array(parameters["risks"]), 3 if len(y) <= 300 else 1)
+        weights = weights[weights > 0]
+        fits = [condition(s.process, s.theta, X, y) for s in structures[: len(weights)]]
+        parts = [
+            with_jumps(Calibrated(fit, X.shape[1], understated), structure, X)
+            for fit, structure, understated in zip(fits, structures, parameters["understated"], strict=False)
+        ]
 
         def findings() -> Findings:
-            plain = min(range(len(costs)), key=lambda at: structures[at].penalty)
-            return describe(structures[0], lambda X: moments(parts[0], X)[0], costs[plain] - costs[0])
+            plain = min(range(len(structures)), key=lambda at: structures[at].penalty)
+            advantage = parameters["risks"][plain] / parameters["risks"][0]
+            return describe(structures[0], lambda X: moments(fits[0], X)[0], advantage)
 
-        return Described(posterior, findings)
+        return Described(Blend(parts, weights), findings)

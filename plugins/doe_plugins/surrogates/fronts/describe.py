@@ -13,6 +13,7 @@ import numpy as np
 from doe_engine.gp.planes import slopes
 from doe_engine.gp.warps import SHAPE
 from doe_engine.plugin import Array, Findings, Front
+from doe_engine.plugin.calibration import probes
 from doe_plugins.surrogates.fronts.structure import FRONTS, Part, Structure
 
 Field = Callable[[Array], Array]
@@ -32,14 +33,14 @@ _WORDS = {
 
 
 def describe(structure: Structure, mean: Field, advantage: float) -> Findings:
-    """`advantage` is the log of how much likelier the structure is than a stationary process."""
-    probes = np.random.default_rng(0).random((256, structure.dim))
-    usual = float(np.quantile(np.linalg.norm(slopes(mean, probes), axis=1), 0.6))
-    least = _LEAST_CHANGE * float(mean(probes).std())
+    """`advantage` is the error to expect of a stationary process over that of the structure."""
+    spread = probes(structure.dim, 256)
+    usual = float(np.quantile(np.linalg.norm(slopes(mean, spread), axis=1), 0.6))
+    least = _LEAST_CHANGE * float(mean(spread).std())
     fronts: list[Front] = []
     for part in sorted(structure.of(*FRONTS), key=lambda part: -part.theta[1]):
         level = _level(part)
-        X = _onto(level, probes)
+        X = _onto(level, spread)
         # One front may take two parts to fit: a sharp one and a wide one, or a jump and a kink.
         if len(X) and all(np.median(np.abs(known.level(X))) > 3 for known in fronts):
             fronts += _measured(part, X, mean, usual, least)
@@ -47,8 +48,8 @@ def describe(structure: Structure, mean: Field, advantage: float) -> Findings:
     features += [_WORDS[part.kind] for part in structure.of(*_WORDS)]
     listed = " and ".join(filter(None, [", ".join(features[:-1]), features[-1]]))
     summary = f"A process with the {structure.profile} profile, with {listed}."
-    if advantage > 0:
-        summary += f" Its log evidence is {advantage:.0f} above a stationary one's."
+    if advantage > 1.05:
+        summary += f" A stationary one would have about {advantage:,.{int(advantage < 10)}f} times its error."
     return Findings(summary, tuple(fronts))
 
 

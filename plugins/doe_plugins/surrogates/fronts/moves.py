@@ -3,71 +3,24 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import replace
 
 import numpy as np
 
-from doe_engine.gp.kriging import Kriging
 from doe_engine.gp.planes import plane_guesses, slopes
+from doe_engine.gp.profiles import PROFILES
 from doe_engine.gp.warps import SHAPE, Surface, Term
 from doe_engine.plugin import Array
-from doe_plugins.surrogates.fronts.sides import monomials, plane, separate
+from doe_plugins.surrogates.fronts.candidate import Candidate
+from doe_plugins.surrogates.fronts.sides import plane, separate
 from doe_plugins.surrogates.fronts.structure import FRONTS, Part, Structure
 
 MOST_FRONTS = 3
 MOST_BUMPS = 3
-_CURVED_INPUTS = {2: 5, 3: 3}  # The most inputs that a surface of each degree bends along.
 _ADDITIVE_INPUTS = 12
 
 
-@dataclass(frozen=True)
-class Parent:
-    """A fitted structure, and what its moves need to know of it."""
-
-    structure: Structure
-    precision: Array
-    X: Array
-    y: Array
-    rng: np.random.Generator
-
-    @cached_property
-    def kriging(self) -> Kriging:
-        return Kriging(self.structure.process, self.structure.theta, self.X, self.y)
-
-    def mean(self, X: Array) -> Array:
-        return self.kriging.at(X).mean
-
-    @cached_property
-    def suspects(self) -> Array:
-        """Rows of the runs, from the worst explained to the best."""
-        likelihood = self.kriging.likelihood
-        return np.argsort(-(likelihood.alpha**2) / likelihood.precision_diagonal())
-
-    @cached_property
-    def ranked_inputs(self) -> list[int]:
-        """From the one that matters most to the least."""
-        order: list[int] = np.argsort(-np.abs(slopes(self.mean, self.X[-48:])).sum(axis=0)).tolist()
-        return order
-
-    def pick(self, *kinds: str) -> list[Part]:
-        """One of the parts of these kinds at random, or none."""
-        parts = self.structure.of(*kinds)
-        return [parts[self.rng.integers(len(parts))]] if parts else []
-
-    def loosened(self, by: float = 0.0, noise: float = -12.0) -> Structure:
-        """With longer length scales and some noise: room for a new part that is not yet in its place."""
-        structure, base = self.structure, self.structure.base
-        theta = base.theta - by * (np.arange(len(base.theta)) < structure.dim)
-        return structure.edited([base], replace(base, theta=theta)).with_noise(noise)
-
-    def terms(self, degree: int) -> list[Term]:
-        """A polynomial that is linear in every input, and of this degree in those that matter most."""
-        curved = monomials(sorted(self.ranked_inputs[: _CURVED_INPUTS.get(degree, 0)]), degree)
-        return monomials(range(self.structure.dim), 1) + [term for term in curved if len(term) > 1]
-
-
-Move = Callable[[Parent], Iterator[Structure]]
+Move = Callable[[Candidate], Iterator[Structure]]
 
 
 def _front(
@@ -76,14 +29,14 @@ def _front(
     return Part(kind, np.concatenate([np.log([size, 1 / width, tail]), coefficients]), surface)
 
 
-def _smooth_bases(parent: Parent) -> list[Structure]:
+def _smooth_bases(parent: Candidate) -> list[Structure]:
     """Where a new front starts from: the parent smoothed a little, and smoothed wholly."""
     structure, base = parent.loosened(0.7, -7.0), parent.structure.base
     theta = np.where(np.arange(len(base.theta)) < structure.dim, np.minimum(base.theta - 0.5, 0.0), 0.0)
     return [structure, structure.edited([structure.base], replace(base, theta=theta))]
 
 
-def add_step(parent: Parent) -> Iterator[Structure]:
+def add_step(parent: Candidate) -> Iterator[Structure]:
     if len(parent.structure.of(*FRONTS)) < MOST_FRONTS:
         bases = _smooth_bases(parent)
         for at, (anchor, normal) in enumerate(plane_guesses(parent.mean, parent.X, parent.y, parent.rng)):
@@ -91,7 +44,7 @@ def add_step(parent: Parent) -> Iterator[Structure]:
                 yield base.edited([], _front("step", *plane(anchor, normal), 0.8, width))
 
 
-def add_contour(parent: Parent) -> Iterator[Structure]:
+def add_contour(parent: Candidate) -> Iterator[Structure]:
     """A front, perhaps curved or closed, between the high results and the low ones."""
     X, y, rng = parent.X, parent.y, parent.rng
     if len(parent.structure.of(*FRONTS)) >= MOST_FRONTS:
@@ -99,13 +52,13 @@ def add_contour(parent: Parent) -> Iterator[Structure]:
     base, ordered = _smooth_bases(parent)[1], np.sort(y)
     gap = 1 + np.argmax(np.diff(ordered)[1:-1] * rng.uniform(0.5, 1, len(y) - 3))
     for threshold in (ordered[gap], ordered[0] + np.ptp(y) * rng.uniform(0.25, 0.75)):
-        for degree in (1, 2):
+        for degree in (1, 2, 3) if len(y) > 15 * X.shape[1] else (1, 2):
             if found := separate(X, np.where(y > threshold, 1.0, -1.0), parent.terms(degree), 1e-2):
                 for width in (0.02, 0.08):
                     yield base.edited([], _front("step", *found, 0.8, width))
 
 
-def add_kink(parent: Parent) -> Iterator[Structure]:
+def add_kink(parent: Candidate) -> Iterator[Structure]:
     """Across a kink the gradient changes along its normal, and the runs near it are the worst explained."""
     if len(parent.structure.of(*FRONTS)) >= MOST_FRONTS:
         return
@@ -132,22 +85,45 @@ def _with_terms(part: Part, terms: list[Term]) -> Part:
     return Part(part.kind, theta, Surface(old.anchor, old.pivot, terms))
 
 
-def bend(parent: Parent) -> Iterator[Structure]:
-    """Give a front the terms that it lacks of the lowest degree."""
+def _grown(parent: Candidate, forms: list[tuple[int, bool]]) -> Iterator[Structure]:
+    """Give a front the terms of one of these forms: a degree, and whether it stays a graph over its pivot."""
     for part in parent.pick(*FRONTS):
         assert part.surface
-        have = {*part.surface.terms, (part.surface.pivot,)}
-        for degree in (2, 3)[parent.rng.integers(2) if max(map(len, have)) > 1 else 0 :]:
-            if not have.issuperset(terms := parent.terms(degree)):
-                yield parent.structure.edited([part], _with_terms(part, sorted(have.union(terms))))
+        pivot, room = part.surface.pivot, len(parent.y) // 4
+        have = {*part.surface.terms, (pivot,)}
+        for form in parent.rng.permutation(len(forms)):
+            degree, graph = forms[form]
+            terms = parent.terms(degree, pivot if graph else None)
+            # Where many inputs are idle, their linear terms would cost more than a bend gains.
+            new = [term for term in terms if term not in have and (len(term) > 1 or len(terms) <= room)]
+            if new:
+                yield parent.structure.edited([part], _with_terms(part, sorted(have.union(new))))
                 return
 
 
-def prune(parent: Parent) -> Iterator[Structure]:
+def bend(parent: Candidate) -> Iterator[Structure]:
+    return _grown(parent, [(2, True), (2, False)])
+
+
+def ripple(parent: Candidate) -> Iterator[Structure]:
+    return _grown(parent, [(3, True), (3, True), (3, False), (4, True), (5, True)])
+
+
+def refold(parent: Candidate) -> Iterator[Structure]:
+    """Try a step as a kink, or a kink as a step."""
+    for part in parent.pick(*FRONTS):
+        assert part.surface
+        kind = "kink" if part.kind == "step" else "step"
+        yield parent.loosened(0.3, -9.0).edited(
+            [part], _front(kind, part.surface, part.theta[SHAPE:], 0.8, 0.03)
+        )
+
+
+def prune(parent: Candidate) -> Iterator[Structure]:
     """Drop the terms of the fronts that the data do not tell from zero, the least certain first."""
     structure = parent.structure
     theta, spread = structure.theta / structure.process.prior.spread, structure.process.prior.spread
-    covariance = np.linalg.inv(parent.precision)
+    covariance = np.linalg.inv(parent.optimum.precision)
     rows = [
         row
         for part, at in zip(structure.parts, structure.spans, strict=True)
@@ -175,7 +151,7 @@ def prune(parent: Parent) -> Iterator[Structure]:
         yield replace(moved, parts=tuple(parts))
 
 
-def cut(parent: Parent) -> Iterator[Structure]:
+def cut(parent: Candidate) -> Iterator[Structure]:
     """Make a step a true jump, perhaps with a badly explained run on its other side.
 
     The likelihood of a jump is flat in its place until a run changes side, so no descent finds these.
@@ -185,11 +161,11 @@ def cut(parent: Parent) -> Iterator[Structure]:
         level = part.surface.level(part.theta[SHAPE:], parent.X)
         near = np.abs(level) <= np.quantile(np.abs(level), 0.5)
         suspects = [row for row in parent.suspects if near[row]][:2]
-        degree = max(map(len, part.surface.terms), default=1)
+        degree = min(part.surface.degree, 4)
         for flipped in ([], suspects[:1], suspects[1:], suspects):
             sides = np.where(level > 0, 1.0, -1.0)
             sides[flipped] *= -1
-            for terms in map(parent.terms, range(max(degree - 1, 1), min(degree + 1, 3) + 1)):
+            for terms in map(parent.terms, range(max(degree - 1, 1), min(degree + 1, 4) + 1)):
                 found = separate(parent.X, sides, terms, 1e-6)
                 margins = sides * found[0].level(found[1], parent.X) if found else np.zeros(1)
                 if found and (margins.min() > 0 or margins.max() < 0):
@@ -198,9 +174,9 @@ def cut(parent: Parent) -> Iterator[Structure]:
                     break
 
 
-def soften(parent: Parent) -> Iterator[Structure]:
+def soften(parent: Candidate) -> Iterator[Structure]:
     """Widen a front and allow noise, so that a fit can leave the optimum that it is caught in."""
-    structure = parent.loosened(parent.rng.uniform(-0.5, 1), -6.0)
+    structure = replace(parent.loosened(parent.rng.uniform(-0.5, 1)), noise=parent.rng.uniform(-14, -5))
     for part in parent.pick(*FRONTS):
         theta = part.theta.copy()
         theta[:SHAPE] = 0, min(theta[1] - parent.rng.uniform(0, 1.5), 4.5), 0
@@ -208,7 +184,7 @@ def soften(parent: Parent) -> Iterator[Structure]:
     yield structure
 
 
-def add_bump(parent: Parent) -> Iterator[Structure]:
+def add_bump(parent: Candidate) -> Iterator[Structure]:
     """A local process around a badly explained run. A single wild result is the narrowest such bump."""
     structure, X, y = parent.structure, parent.X, parent.y
     if len(structure.of("bump")) >= MOST_BUMPS:
@@ -226,7 +202,7 @@ def add_bump(parent: Parent) -> Iterator[Structure]:
                 )
 
 
-def add_additive(parent: Parent) -> Iterator[Structure]:
+def add_additive(parent: Candidate) -> Iterator[Structure]:
     dim = parent.structure.dim
     if not parent.structure.of("additive") and 1 < dim <= _ADDITIVE_INPUTS:
         rates = np.clip(parent.structure.base.theta[:dim], 0.5, 3)
@@ -234,7 +210,7 @@ def add_additive(parent: Parent) -> Iterator[Structure]:
             yield parent.loosened(by).edited([], Part("additive", np.append(rates, np.full(dim, size))))
 
 
-def add_layer(parent: Parent) -> Iterator[Structure]:
+def add_layer(parent: Candidate) -> Iterator[Structure]:
     """A second stationary process, for a response with two scales or a trend that ignores the fronts."""
     if not parent.structure.of("layer"):
         rates = parent.structure.base.theta[: parent.structure.dim]
@@ -242,18 +218,18 @@ def add_layer(parent: Parent) -> Iterator[Structure]:
             yield parent.loosened(by).edited([], Part("layer", np.append(size, rates + finer)))
 
 
-def add_stretch(parent: Parent) -> Iterator[Structure]:
+def add_stretch(parent: Candidate) -> Iterator[Structure]:
     structure, base = parent.structure, parent.structure.base
     if base.kind == "scale":
         yield structure.edited([base], Part("stretch", np.append(base.theta, np.zeros(structure.dim))))
 
 
-def add_ramp(parent: Parent) -> Iterator[Structure]:
+def add_ramp(parent: Candidate) -> Iterator[Structure]:
     if not parent.structure.of("ramp"):
         yield parent.structure.edited([], Part("ramp", np.zeros(parent.structure.dim)))
 
 
-def drop(parent: Parent) -> Iterator[Structure]:
+def drop(parent: Candidate) -> Iterator[Structure]:
     structure = parent.structure.with_noise(-14.0)
     for part in structure.parts:
         if part.kind == "stretch":
@@ -262,13 +238,21 @@ def drop(parent: Parent) -> Iterator[Structure]:
             yield structure.edited([part])
 
 
-def change_profile(parent: Parent) -> Iterator[Structure]:
-    """To the next rougher or smoother profile. A rougher one explains the same runs with longer lengths."""
-    order = ["matern32", "matern52", "gaussian"]
-    at = order.index(parent.structure.profile)
-    towards = -1 if at == 2 or (at == 1 and parent.rng.random() < 0.3) else 1
-    for by in (0.0, -0.7 * towards):
-        yield replace(parent.loosened(by, -14.0), profile=order[at + towards])
+def _other_profile(parent: Candidate, towards: int) -> Iterator[Structure]:
+    """A smoother profile explains the same runs with shorter lengths, so several are tried."""
+    profiles = list(PROFILES)
+    if 0 <= (at := profiles.index(parent.structure.profile) + towards) < len(profiles):
+        for by in (0.0, 0.7, 1.4, 2.1):
+            for noise in (-20.0, -11.0):
+                yield replace(parent.structure.zoomed(by * towards), profile=profiles[at]).with_noise(noise)
+
+
+def smoother(parent: Candidate) -> Iterator[Structure]:
+    return _other_profile(parent, 1)
+
+
+def rougher(parent: Candidate) -> Iterator[Structure]:
+    return _other_profile(parent, -1)
 
 
 MOVES: dict[Move, float] = {
@@ -277,6 +261,8 @@ MOVES: dict[Move, float] = {
     add_kink: 1,
     add_bump: 1.5,
     bend: 2,
+    ripple: 1,
+    refold: 0.7,
     prune: 2,
     cut: 1,
     soften: 1,
@@ -285,6 +271,17 @@ MOVES: dict[Move, float] = {
     add_stretch: 1,
     add_ramp: 1,
     drop: 2,
-    change_profile: 2,
+    rougher: 0.7,
+    smoother: 2,
 }
 """With how often each is tried."""
+
+GROWING = (add_step, add_contour, add_kink, bend, ripple)
+"""The moves that add terms to a surface."""
+
+OPENINGS = (
+    (smoother, add_stretch, add_ramp, add_additive, add_bump, add_layer),
+    (add_step, bend, add_layer, cut, add_bump, ripple),
+    (add_contour, add_kink, bend, ripple, refold, cut),
+)
+"""Ways to begin from a plain structure. Each is followed on its own, as the first part decides much."""

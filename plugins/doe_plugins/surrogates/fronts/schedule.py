@@ -10,8 +10,10 @@ from doe_engine.gp.kriging import Kriging
 from doe_engine.gp.process import is_flat
 from doe_engine.gp.stationary import thinned
 from doe_engine.plugin import Array
+from doe_plugins.surrogates.fronts.candidate import Candidate
 from doe_plugins.surrogates.fronts.jumps import jumps
-from doe_plugins.surrogates.fronts.search import Fitted, Search
+from doe_plugins.surrogates.fronts.moves import MOVES, OPENINGS
+from doe_plugins.surrogates.fronts.search import Search
 from doe_plugins.surrogates.fronts.structure import Structure
 
 SEARCHED = 160
@@ -24,7 +26,7 @@ _MOST_MOVES = 24
 
 def best_structures(
     X: Array, y: Array, earlier: Sequence[Structure], earlier_runs: int, rng: np.random.Generator
-) -> list[Fitted]:
+) -> list[Candidate]:
     """The best structures, in order, given those that were best for fewer runs."""
     new = max(len(y) - earlier_runs, 1)
     if len(y) <= SEARCHED:
@@ -33,7 +35,7 @@ def best_structures(
     rows = _telling_rows(some_X, some_y, earlier, rng)
     found = _search(some_X[rows], some_y[rows], earlier, max(1, new * SEARCHED // len(y)), rng)
     final = Search(some_X, some_y, rng)
-    plain = min(found, key=lambda fitted: fitted.structure.penalty).structure
+    plain = min(found, key=lambda candidate: candidate.structure.penalty).structure
     for structure in [found[0].structure, *earlier[:1], plain]:
         # A run that was left out may lie on the wrong side of a jump, which would ruin the whole fit.
         if len(y) <= POLISHED or not jumps(structure, some_X):
@@ -53,17 +55,26 @@ def _telling_rows(X: Array, y: Array, earlier: Sequence[Structure], rng: np.rand
 
 def _search(
     X: Array, y: Array, earlier: Sequence[Structure], new: int, rng: np.random.Generator
-) -> list[Fitted]:
+) -> list[Candidate]:
     search = Search(X, y, rng)
     for structure in earlier:
         search.resume(structure)
-    # An optimum that suited fewer runs may be a poor one now, so the plain structures often start afresh.
-    if not search.ranking or rng.random() < 6 * new / len(y):
+    afresh = not earlier or 3 * new > len(y)
+    # An optimum that suited fewer runs may be a poor one now, so the plain structures often start again.
+    if afresh or not search.ranking or rng.random() < 6 * new / len(y):
         for profile in ("matern52", "gaussian"):
             search.polish(Structure.plain(X.shape[1], profile))
-    if len(y) >= 6 and not is_flat(y):
-        if not earlier or 3 * new > len(y):
-            search.climb()
-        else:
-            search.wander(min(_MOVES_PER_RUN * new, _MOST_MOVES))
+    if len(y) < 6 or is_flat(y):
+        return search.survivors
+    if afresh:
+        for opening in OPENINGS:
+            # The rougher profile forgives a part that is slightly out of place, so it shows the way.
+            branch = Search(X, y, rng)
+            branch.polish(Structure.plain(X.shape[1], "matern52"))
+            branch.climb(opening, passes=2)
+            search.adopt(branch)
+        search.climb(list(MOVES)[::-1], passes=2)
+        search.wander(_MOST_MOVES // 2)
+    else:
+        search.wander(min(_MOVES_PER_RUN * new, _MOST_MOVES))
     return search.survivors

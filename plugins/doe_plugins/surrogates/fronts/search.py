@@ -1,109 +1,105 @@
-"""A search over structures by their evidence, which carries a few of the best from one fit to the next."""
+"""A search over structures, which carries a few of the best from one fit to the next."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from itertools import cycle, islice
 
 import numpy as np
 
-from doe_engine.gp.optimise import Optimum
 from doe_engine.plugin import Array
-from doe_plugins.surrogates.fronts.moves import MOVES, Move, Parent, cut, drop, prune
-from doe_plugins.surrogates.fronts.structure import Structure
+from doe_plugins.surrogates.fronts.candidate import Candidate
+from doe_plugins.surrogates.fronts.moves import GROWING, MOVES, Move, cut, drop, prune
+from doe_plugins.surrogates.fronts.structure import FRONTS, Structure
 
-KEPT = 4
-"""Structures that are carried on, besides the best plain one."""
 RUNS_PER_PARAMETER = 1.5
 """With fewer, a structure could fit anything."""
 EXACT = 1e-4
 """Below this leave-one-out error, over the spread, no further part is worth looking for."""
-_MOST_ROUNDS = 6
-
-
-@dataclass(frozen=True, eq=False)
-class Fitted:
-    structure: Structure
-    optimum: Optimum
-    cost: float
-    """The negative log of evidence times prior probability."""
+_JUDGED = 24  # The most structures whose risk is worked out.
 
 
 class Search:
     def __init__(self, X: Array, y: Array, rng: np.random.Generator) -> None:
         self._X, self._y, self._rng = X, y, rng
-        self._found: dict[object, Fitted] = {}
-        self._parents: dict[Fitted, Parent] = {}
+        self._found: dict[object, Candidate] = {}
 
     @property
-    def ranking(self) -> list[Fitted]:
-        return sorted(self._found.values(), key=lambda fitted: fitted.cost)
+    def ranking(self) -> list[Candidate]:
+        """By evidence."""
+        return sorted(self._found.values(), key=lambda candidate: candidate.cost)
 
     @property
-    def survivors(self) -> list[Fitted]:
-        """The best, and the best plain one: it is the fallback, and the start of a wholly new idea."""
-        best = self.ranking[:KEPT]
-        return best + [fitted for fitted in [self._plain] if fitted not in best]
+    def survivors(self) -> list[Candidate]:
+        """The safest, the likeliest and the best plain one, in the order of their risk."""
+        kept = dict.fromkeys([*self._safest[:3], *self.ranking[:2], self._plain])
+        return sorted(kept, key=lambda candidate: candidate.risk)
 
     @property
-    def _plain(self) -> Fitted:
-        return min(self.ranking, key=lambda fitted: fitted.structure.penalty)
+    def _plain(self) -> Candidate:
+        """The fallback, and the start of a wholly new idea."""
+        return min(self.ranking, key=lambda candidate: candidate.structure.penalty)
 
-    def polish(self, structure: Structure, steps: int = 30) -> Fitted:
+    @property
+    def _safest(self) -> list[Candidate]:
+        """By risk. The likeliest are near twins, so those further down are sampled for variety."""
+        ranking, lead = self.ranking, _JUDGED // 3
+        judged = [*ranking[:lead], *ranking[lead :: 1 + len(ranking) // (2 * lead)], self._plain]
+        return sorted(dict.fromkeys(judged), key=lambda candidate: candidate.risk)
+
+    def polish(self, structure: Structure, steps: int = 30) -> Candidate:
         optimum = structure.process.learn(self._X, self._y, structure.theta, steps=steps, tolerance=0.1)
-        fitted = Fitted(structure.at(optimum.theta), optimum, optimum.cost + structure.penalty)
-        rival = self._found.get(structure.signature)
-        if np.isfinite(fitted.cost) and (not rival or fitted.cost < rival.cost):
-            self._found[structure.signature] = fitted
-        return fitted
+        candidate = Candidate(structure.at(optimum.theta), optimum, self._X, self._y, self._rng)
+        self._note(candidate)
+        return candidate
 
     def resume(self, structure: Structure) -> None:
         """Fit an earlier structure to the new runs, which may have fallen on the wrong side of a jump."""
         if any(part.theta[1] > 5 for part in structure.of("step")):
-            unfitted = Parent(structure, np.empty((0, 0)), self._X, self._y, self._rng)
+            unfitted = Search(self._X, self._y, self._rng).polish(structure, 0)
             structure = self._screen([structure, *cut(unfitted)])[0]
-        self.polish(structure, 8)
+        self.polish(structure, 6)
 
     def wander(self, count: int) -> None:
-        """Try random moves, most of them on the best structure."""
+        """Try random moves, most of them on the likeliest structure or the safest."""
         moves, odds = list(MOVES), np.array(list(MOVES.values()))
-        tried: set[tuple[Fitted, Move]] = set()
-        if self._is_exact():
+        safest = self._safest[0]
+        if self._is_exact(safest):
             moves, odds, count = [drop, prune], np.ones(2), 1
+        tried: set[tuple[Candidate, Move]] = set()
         for move in self._rng.choice(len(moves), 4 * count, p=odds / odds.sum()):
-            ranking, draw = self.ranking, self._rng.random()
-            other = ranking[self._rng.integers(min(KEPT, len(ranking)))]
-            fitted = ranking[0] if draw < 0.55 else other if draw < 0.8 else self._plain
-            if (fitted, moves[move]) not in tried and self._try(fitted, moves[move]):
-                tried.add((fitted, moves[move]))
+            parent = [self.ranking[0], safest, self._plain][self._rng.choice(3, p=[0.45, 0.35, 0.2])]
+            if (parent, moves[move]) not in tried and self._try(parent, moves[move]):
+                tried.add((parent, moves[move]))
             if len(tried) == count:
                 break
 
-    def climb(self) -> None:
-        """Try every move on the best structure that has not had its turn, while that is among the leaders."""
-        expanded: set[object] = set()
-        for _ in range(_MOST_ROUNDS):
-            waiting = [fitted for fitted in self.ranking[:2] if fitted.structure.signature not in expanded]
-            if not waiting or self._is_exact():
+    def climb(self, moves: Sequence[Move], passes: int) -> None:
+        """Try the moves in turn on the likeliest structure, until a whole pass has not bettered it."""
+        idle = 0
+        for move in islice(cycle(moves), passes * len(moves)):
+            best = self.ranking[0]
+            if idle >= len(moves) or self._is_exact(best):
                 break
-            expanded.add(waiting[0].structure.signature)
-            for move in MOVES:
-                self._try(waiting[0], move)
+            self._try(best, move)
+            idle = 0 if self.ranking[0].cost < best.cost - 1.5 else idle + 1
 
-    def _parent(self, fitted: Fitted) -> Parent:
-        if fitted not in self._parents:
-            self._parents[fitted] = Parent(
-                fitted.structure, fitted.optimum.precision, self._X, self._y, self._rng
-            )
-        return self._parents[fitted]
+    def adopt(self, other: Search) -> None:
+        for candidate in other.ranking:
+            self._note(candidate)
 
-    def _is_exact(self) -> bool:
-        residuals, _ = self._parent(self.ranking[0]).kriging.leave_one_out()
-        return bool(np.quantile(np.abs(residuals), 0.95) < EXACT * self._y.std())
+    def _note(self, candidate: Candidate) -> None:
+        rival = self._found.get(candidate.structure.signature)
+        if np.isfinite(candidate.cost) and (not rival or candidate.cost < rival.cost):
+            self._found[candidate.structure.signature] = candidate
 
-    def _try(self, fitted: Fitted, move: Move) -> bool:
+    def _is_exact(self, candidate: Candidate) -> bool:
+        return bool(np.quantile(np.abs(candidate.residuals), 0.95) < EXACT * self._y.std())
+
+    def _try(self, parent: Candidate, move: Move) -> bool:
+        """Fit the best of a move's starts. False if the move does not apply."""
         room = len(self._y) / RUNS_PER_PARAMETER
-        starts = self._screen(start for start in move(self._parent(fitted)) if len(start.theta) <= room)
+        starts = self._screen(start for start in move(parent) if len(start.theta) <= room)
         if not starts:
             return False
         # A start's likelihood says little of where it leads, so a few race a short way.
@@ -111,11 +107,12 @@ class Search:
         leader = min(racers, key=lambda racer: racer.cost)
         for _ in range(3):
             before, leader = leader.cost, self.polish(leader.structure, 7)
-            if (
-                leader.cost - 3 * (before - leader.cost) > self.ranking[0].cost + 2
-                or before - leader.cost < 0.3
-            ):
+            gain = before - leader.cost
+            if not (gain > 0.3 and leader.cost - 3 * gain < parent.cost + 2):
                 break
+        # A surface is born with every term, and the idle ones count against it.
+        if move in GROWING and leader.structure.of(*FRONTS) and leader.optimum.value < parent.optimum.value:
+            self._try(leader, prune)
         return True
 
     def _screen(self, starts: Iterable[Structure]) -> list[Structure]:

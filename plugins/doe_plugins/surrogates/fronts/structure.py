@@ -81,6 +81,15 @@ class Structure:
         parts = tuple(replace(part, theta=theta[at]) for part, at in zip(self.parts, self.spans, strict=True))
         return replace(self, parts=parts, noise=float(theta[-1]))
 
+    def zoomed(self, by: float) -> Structure:
+        """With every latent distance multiplied by exp(by)."""
+        theta, dim = self.theta, self.dim
+        rates = {"scale": slice(dim), "stretch": slice(dim), "additive": slice(dim), "ramp": slice(0)}
+        rates |= {"step": slice(1), "kink": slice(1), "layer": slice(-dim, None), "bump": slice(-dim, None)}
+        for part, at in zip(self.parts, self.spans, strict=True):
+            theta[at][rates[part.kind]] += by
+        return self.at(theta)
+
     def with_noise(self, least: float) -> Structure:
         """The likelihood is flat in a very small noise, so a fit that may need more must start with more."""
         return replace(self, noise=max(self.noise, least))

@@ -1,0 +1,99 @@
+"""A structure fitted to the runs: how good it is, and what the moves need to know of it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from doe_engine.gp.arrays import Indices
+from doe_engine.gp.kriging import Kriging
+from doe_engine.gp.optimise import Optimum
+from doe_engine.gp.planes import slopes
+from doe_engine.gp.process import is_flat
+from doe_engine.gp.warps import Term
+from doe_engine.plugin import Array
+from doe_engine.plugin.calibration import probes, risk, understatement
+from doe_engine.plugin.derived import predict
+from doe_plugins.surrogates.fronts.jumps import jumps, with_jumps
+from doe_plugins.surrogates.fronts.sides import monomials
+from doe_plugins.surrogates.fronts.structure import Part, Structure
+
+_CURVED_INPUTS = {1: 0, 2: 5, 3: 3, 4: 2, 5: 1}  # The most inputs that a surface of each degree bends along.
+
+
+@dataclass(frozen=True, eq=False)
+class Candidate:
+    structure: Structure
+    optimum: Optimum
+    X: Array
+    y: Array
+    rng: np.random.Generator
+
+    @cached_property
+    def cost(self) -> float:
+        """The negative log of evidence times prior probability. It guides the search."""
+        return self.optimum.cost + self.structure.penalty
+
+    @cached_property
+    def risk(self) -> float:
+        """The error to expect. It picks the structures that predict.
+
+        The evidence would not do for that: it gains as much from a tenth of the error where the response is
+        flat and the error nil, as where the error is large.
+        """
+        X, kriging = probes(self.structure.dim), self.kriging
+        variances = predict(with_jumps(kriging, self.structure, self.X), X)[1]
+        # The draws of a jump's place already stand for θ's uncertainty, which is far from linear there.
+        if not jumps(self.structure, self.X):
+            variances += kriging.variance_from_theta(X)
+        return risk(self.residuals, variances)
+
+    @property
+    def understated(self) -> float:
+        """Residuals that allow for θ having been fitted, over the deviations that do not."""
+        if is_flat(self.y):
+            return 1.0
+        plain = self.kriging.variance / self.kriging.likelihood.precision_diagonal()
+        return understatement(self.residuals, plain)
+
+    @cached_property
+    def kriging(self) -> Kriging:
+        return Kriging(self.structure.process, self.structure.theta, self.X, self.y)
+
+    @cached_property
+    def residuals(self) -> Array:
+        return self.kriging.leave_one_out()[0]
+
+    def mean(self, X: Array) -> Array:
+        return self.kriging.at(X).mean
+
+    @cached_property
+    def suspects(self) -> Indices:
+        """Rows of the runs, from the worst explained to the best."""
+        likelihood = self.kriging.likelihood
+        return np.argsort(-(likelihood.alpha**2) / likelihood.precision_diagonal())
+
+    @cached_property
+    def ranked_inputs(self) -> list[int]:
+        """From the one that matters most to the least."""
+        order: list[int] = np.argsort(-np.abs(slopes(self.mean, self.X[-48:])).sum(axis=0)).tolist()
+        return order
+
+    def pick(self, *kinds: str) -> list[Part]:
+        """One of the parts of these kinds at random, or none."""
+        parts = self.structure.of(*kinds)
+        return [parts[self.rng.integers(len(parts))]] if parts else []
+
+    def loosened(self, by: float = 0.0, noise: float = -12.0) -> Structure:
+        """With longer length scales and some noise: room for a new part that is not yet in its place."""
+        structure, base = self.structure, self.structure.base
+        theta = base.theta - by * (np.arange(len(base.theta)) < structure.dim)
+        return structure.edited([base], replace(base, theta=theta)).with_noise(noise)
+
+    def terms(self, degree: int, straight: int | None = None) -> list[Term]:
+        """A polynomial that is linear in all inputs, and of this degree in the main ones but `straight`."""
+        inputs = [axis for axis in self.ranked_inputs if axis != straight][: _CURVED_INPUTS[degree]]
+        curved = monomials(sorted(inputs), degree)
+        return monomials(range(self.structure.dim), 1) + [term for term in curved if len(term) > 1]
