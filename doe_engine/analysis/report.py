@@ -57,6 +57,11 @@ def write_report(
 
     `outputs` are those to plot, by default the first twelve.
     """
+    path = Path(path)
+    if path.is_file() and path.suffix.lower() not in (".html", ".htm"):
+        raise DoeError(
+            f"The report would replace {path}, which is no web page. Give a name that ends in .html."
+        )
     model, status, runs = campaign.model, campaign.status, campaign.runs
     plotted = [model.output_name(name) for name in outputs or model.outputs[:MOST_SECTIONS]]
     templates = jinja2.Environment(
@@ -78,7 +83,7 @@ def write_report(
         troubles=_troubles(runs),
     )
     try:
-        Path(path).write_text(page, encoding="utf-8", errors="replace")
+        path.write_text(page, encoding="utf-8", errors="replace")
     except OSError as error:
         raise DoeError(f"Cannot write {path}: {error.strerror}. Give another path.") from None
 

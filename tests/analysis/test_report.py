@@ -147,3 +147,10 @@ def test_one_input_gets_a_curve_of_the_chosen_output(sampled, scripted, tmp_path
 def test_a_path_that_cannot_be_written_is_named(tmp_path):
     with pytest.raises(DoeError, match=r"Cannot write .*absent"):
         report(Campaign({"x": (0, 1)}, surrogate="stationary"), tmp_path / "absent")
+
+
+def test_a_file_that_is_no_page_is_never_replaced(tmp_path):
+    (tmp_path / "campaign.yaml").write_text("inputs:")
+    with pytest.raises(DoeError, match="would replace"):
+        write_report(Campaign({"x": (0, 1)}, surrogate="stationary"), tmp_path / "campaign.yaml")
+    assert (tmp_path / "campaign.yaml").read_text() == "inputs:"
