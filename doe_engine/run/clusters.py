@@ -31,8 +31,8 @@ class Cluster:
     lasting: bool = False
     """Whether the workers go on when the driver dies."""
 
-    def tend(self) -> None:
-        """Called now and then while there is work to do."""
+    def tend(self, finished: int) -> None:
+        """Called now and then while there is work to do, with the number of runs finished so far."""
 
     def waiting(self) -> str:
         """What to tell a user for whom no worker has come."""

@@ -5,8 +5,8 @@ from __future__ import annotations
 import logging
 import time
 from collections import Counter
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from functools import partial
 from queue import Empty, SimpleQueue
 
@@ -68,7 +68,8 @@ class Driver:
                 for trial in pool.take_over(own, self._post_end):
                     self._watches[trial.source].started(trial.id, time.monotonic())
             while not self._stopped and self._advance():
-                show(sum(pool.running for pool in pools), sum(pool.slots for pool in pools))
+                with self._halting_on_error():
+                    show(sum(pool.running for pool in pools), sum(pool.slots for pool in pools))
                 self._handle_events(TICK_SECONDS)
             self._handle_events(0)
         finally:
@@ -96,19 +97,21 @@ class Driver:
             if not self._unstored and isinstance(self._fault, StoreError):
                 logger.warning("The store can be written again, so the campaign goes on.")
                 self._fault = None
-        halt = self._fault or self._string_of_failures()
-        if halt:
-            if any(pool.running for pool in self._pools):
-                return True
-            self._fault = halt
-            return False
+        alarm = self._string_of_failures()
         for pool in self._pools:
-            pool.count_workers()
-            while pool.free and pool.queued:
-                trial = pool.start(self._post_end)
-                self._unstarted.discard(trial.id)
-                self._watches[trial.source].started(trial.id, time.monotonic())
-        self._order()
+            with self._halting_on_error():
+                pool.count_workers(winding_down=bool(self._fault))
+                while pool.free and pool.queued and not (self._fault or alarm):
+                    trial = pool.start(self._post_end)
+                    self._unstarted.discard(trial.id)
+                    self._watches[trial.source].started(trial.id, time.monotonic())
+        if self._fault:
+            return any(pool.running and pool.slots for pool in self._pools)
+        if alarm:  # A run under way may yet succeed and lift it.
+            if not any(pool.running for pool in self._pools):
+                self._halt(alarm)
+        else:
+            self._order()
         return bool(self._asker) or any(pool.running or pool.queued for pool in self._pools)
 
     def _order(self) -> None:
@@ -126,18 +129,19 @@ class Driver:
         lacking = max(reserve + sum(open_slots), *open_slots)
         room = reserve + min(n + max(pool.slots, 1) for n, pool in zip(open_slots, self._pools, strict=True))
         if (count := min(lacking, room)) > 0:
-            # A few more than are lacking, because a batch costs far less than its points one by one.
-            count = min(count + reserve // 4, limits.BATCH)
+            # More than are lacking: the reserve drains during the ask, and a batch is cheap by the point.
+            count = min(count + reserve // 2, limits.BATCH)
             self._results_at_ask = self._results
             on_end = partial(self._events.put, self._take_answer)
             self._asker = Asker(self._campaign, count, list(self._pool_of), on_end)
             self._asker.start()
 
     def _handle_events(self, wait: float) -> None:
+        """Handle the events that have come, or else wait for one."""
         with suppress(Empty):
-            self._events.get(timeout=wait)()
-        for _ in range(self._events.qsize()):
-            self._events.get()()
+            for _ in range(max(1, self._events.qsize())):
+                with self._halting_on_error():
+                    self._events.get(timeout=wait)()
 
     def _take_answer(self) -> None:
         assert self._asker is not None
@@ -200,8 +204,15 @@ class Driver:
         self._results += 1
         self._pool_of[trial.source].forget(trial)
 
+    @contextmanager
+    def _halting_on_error(self) -> Iterator[None]:
+        try:
+            yield
+        except DoeError as error:
+            self._halt(error)
+
     def _halt(self, fault: Exception) -> None:
-        if not self._fault and (running := sum(pool.running for pool in self._pools)):
+        if not self._fault and (running := sum(min(pool.running, pool.slots) for pool in self._pools)):
             logger.warning("Stopping once the %d runs under way have ended: %s", running, fault)
         self._fault = self._fault or fault
 

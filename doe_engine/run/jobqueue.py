@@ -15,6 +15,8 @@ from doe_engine.run.clusters import LOOPBACK, NO_DASHBOARD, Cluster
 from doe_engine.spec.simulator import ClusterSpec
 
 CLASSES = {"oar": "OARCluster", "moab": "MoabCluster", "htcondor": "HTCondorCluster"}
+FRUITLESS_ROUNDS = 3
+"""Jobs that are shorter than a run would otherwise be replaced for ever."""
 THREAD_LIMITS = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
 
 
@@ -25,8 +27,9 @@ class BatchCluster(Cluster):
         super().__init__(client)
         self._queue, self._jobs = queue, jobs
         self._started: set[str] = set()
+        self._finished = self._fruitless = 0
 
-    def tend(self) -> None:
+    def tend(self, finished: int) -> None:
         queue = self._queue
         names = {
             str(worker["name"]) for worker in self.client.scheduler_info(n_workers=-1)["workers"].values()
@@ -34,6 +37,10 @@ class BatchCluster(Cluster):
         # The workers of a job with several are named after it, with a suffix.
         names |= {name.rpartition("-")[0] for name in names}
         ended = self._started - names
+        self._fruitless = len(ended) + (self._fruitless if finished == self._finished else 0)
+        self._finished = finished
+        if self._fruitless >= FRUITLESS_ROUNDS * self._jobs:
+            raise DoeError(f"{self._fruitless} jobs ended before any run did. Give them a longer walltime.")
         if ended or not queue.worker_spec:
             try:
                 queue.sync(self._submit, ended)

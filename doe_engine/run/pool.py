@@ -15,7 +15,7 @@ from distributed import CancelledError, Future, KilledWorker
 from doe_engine.errors import DoeError
 from doe_engine.run import task
 from doe_engine.run.clusters import Cluster
-from doe_engine.run.outcome import Interrupted, Obstructed, Outcome
+from doe_engine.run.outcome import Finished, Interrupted, Obstructed, Outcome
 from doe_engine.run.simulator import Simulator
 from doe_engine.run.workspace import RunFolders
 from doe_engine.spec.trial import Trial
@@ -44,6 +44,7 @@ class Pool:
         self.slots = 0
         self._cluster, self._client, self._folders = cluster, cluster.client, folders
         self._futures: dict[int, Future[Outcome]] = {}
+        self._finished = 0
         self._counted_at = -math.inf
         self._notice_at = math.inf
 
@@ -68,17 +69,17 @@ class Pool:
         self.queued.extend(trial for trial in trials if trial.id not in self._futures)
         return followed
 
-    def count_workers(self) -> None:
+    def count_workers(self, *, winding_down: bool) -> None:
         """Keep `slots` current as workers join and leave."""
         now = time.monotonic()
         if now - self._counted_at < CENSUS_SECONDS:
             return
         self._counted_at = now
-        wanted = bool(self.queued or self.running)
+        wanted = bool(self.queued or self.running) and not winding_down
         with self._connection():
-            if wanted:
-                self._cluster.tend()
             self.slots = sum(self._client.nthreads().values())
+            if wanted:
+                self._cluster.tend(self._finished)
         if self.slots or not wanted:
             self._notice_at = now + NOTICE_SECONDS
         elif now >= self._notice_at:
@@ -118,6 +119,7 @@ class Pool:
             )
         del self._futures[trial.id]
         future.release()
+        self._finished += isinstance(outcome, Finished)
         return outcome
 
     def watch(self, trial: Trial, on_end: OnEnd) -> None:
@@ -153,10 +155,12 @@ class Pool:
 
     @contextmanager
     def _connection(self) -> Iterator[None]:
-        lost = "The connection to the dask scheduler is lost. Once it is back, run the campaign again."
-        if self._client.status != "running":
-            raise DoeError(lost)
         try:
+            if self._client.status != "running":
+                raise ConnectionError
             yield
         except (OSError, CancelledError) as error:
-            raise DoeError(lost) from error
+            self.slots = 0
+            raise DoeError(
+                "The connection to the dask scheduler is lost. Once it is back, run the campaign again."
+            ) from error

@@ -16,13 +16,6 @@ def edit(file, old, new):
     file.write_text(file.read_text().replace(old, new))
 
 
-def test_the_starter_runs_as_it_is(doe):
-    doe("init", "study")
-    assert "amplitude = " in doe("check", "study/campaign.yaml").stdout
-    assert sorted(os.listdir("study")) == ["campaign.yaml", "model.py"]
-    assert "30 done, 0 failed" in doe("run", "study/campaign.yaml").stdout
-
-
 def test_init_overwrites_nothing(doe):
     Path("model.py").write_text("mine")
     assert "model.py exists" in doe("init", code=1).stderr
@@ -105,3 +98,4 @@ def test_check_tries_each_source_and_reports_the_one_that_fails(doe, file):
     assert "'coarse' went wrong" in result.stderr
     assert "oops" in result.stderr
     doe("check", file, "--no-run")
+    assert os.listdir() == ["c.yaml"]

@@ -6,9 +6,10 @@ import signal
 import subprocess
 import threading
 import time
+from contextlib import contextmanager
 
 import pytest
-from distributed import Security, wait
+from distributed import Security
 
 from doe_engine import Campaign, DoeError
 from doe_engine.spec.simulator import ClusterSpec, SimulatorSpec
@@ -27,12 +28,16 @@ cluster: %s
 """
 
 
-def start_gated(folder, cluster, budget=2):
-    """A driver whose two runs have started, each with a child, and wait for the file `open`."""
+@contextmanager
+def gated_driver(folder, cluster, budget=2):
+    """A driver whose two runs each have a child and wait for the file `open`. Leaving kills it."""
     (folder / "c.yaml").write_text(GATED % (budget, cluster))
-    driver = subprocess.Popen([*DOE, "run", "c.yaml"], cwd=folder, stderr=subprocess.PIPE, text=True)
-    eventually(lambda: len(lines(folder / "started")) == 2)
-    return driver
+    with subprocess.Popen([*DOE, "run", "c.yaml"], cwd=folder, stderr=subprocess.PIPE, text=True) as driver:
+        try:
+            eventually(lambda: len(lines(folder / "started")) == 2)
+            yield driver
+        finally:
+            driver.kill()
 
 
 def resume_gated(folder, client=None):
@@ -87,12 +92,11 @@ def test_each_source_runs_on_its_own_cluster(client):
 
 @pytest.mark.parametrize("finishes", ["while the driver is down", "under the next driver"])
 def test_a_run_that_outlasts_its_driver_is_picked_up(dask, client, tmp_path, finishes):
-    with start_gated(tmp_path, f"{{scheduler: '{dask.address}'}}") as driver:
+    with gated_driver(tmp_path, f"{{scheduler: '{dask.address}'}}"):
         eventually(lambda: len(client.list_datasets()) == 2)
-        driver.kill()
     if finishes == "while the driver is down":
         (tmp_path / "open").touch()
-        wait([client.get_dataset(name) for name in client.list_datasets()])
+        client.gather([client.get_dataset(name) for name in client.list_datasets()])
         shutil.rmtree(tmp_path / "c.runs")  # As if the workers had disks of their own.
     else:
         threading.Timer(1, (tmp_path / "open").touch).start()
@@ -111,9 +115,9 @@ def test_a_stopped_driver_leaves_no_process_and_its_runs_are_made_again_free(
     cluster = "{workers: 2}"
     if where == "scheduler":
         cluster = f"{{scheduler: '{request.getfixturevalue('client').scheduler.address}'}}"
-    with start_gated(tmp_path, cluster, budget=3) as driver:
+    with gated_driver(tmp_path, cluster, budget=3) as driver:
         driver.send_signal(number)
-        assert "Traceback" not in driver.stderr.read()
+        assert "Traceback" not in driver.communicate()[1]
     if number == signal.SIGKILL:
         eventually(lambda: not processes_in(tmp_path))
     else:

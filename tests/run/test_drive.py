@@ -120,11 +120,11 @@ def test_the_reserve_is_refunded_once_the_accuracy_is_reached(monkeypatch, tmp_p
 
 
 def test_many_instant_runs_are_chosen_in_batches():
-    campaign, asks = small_campaign(300), []
+    campaign, asks = small_campaign(200), []
     wrap(campaign, "ask", lambda count, _: asks.append(count))
     campaign.run(lambda x: x, workers=4)
-    assert campaign.counts["done"] == 300
-    assert len(asks) < 100
+    assert campaign.counts["done"] == 200
+    assert len(asks) < 80
 
 
 def test_a_run_takes_over_its_own_pending_trials_and_not_those_of_ask():

@@ -6,6 +6,7 @@ import signal
 import pytest
 
 from doe_engine import DoeError
+from doe_engine.run import jobqueue
 from doe_engine.run.clusters import connect
 from doe_engine.spec.simulator import ClusterSpec, SimulatorSpec
 from tests.run.helpers import eventually, lines, processes_in, small_campaign
@@ -38,6 +39,14 @@ def test_a_job_that_ends_is_replaced_and_each_run_has_the_jobs_cores(slurm, tmp_
     assert campaign.runs["y"].tolist() == [3, 3, 3]
     assert len(lines(slurm)) == 2
     eventually(lambda: not processes_in(tmp_path))
+
+
+def test_jobs_that_are_shorter_than_a_run_are_not_replaced_for_ever(slurm, tmp_path, monkeypatch):
+    monkeypatch.setattr(jobqueue, "FRUITLESS_ROUNDS", 1)
+    simulator = SimulatorSpec(command=["sh", "-c", f"sleep 1; scancel $(cat {slurm}); sleep 600"])
+    with pytest.raises(DoeError, match="longer walltime"):
+        small_campaign().run(simulator, ClusterSpec(**JOB, nanny=False), folder=tmp_path / "runs")
+    assert len(lines(slurm)) == 1
 
 
 def test_a_finished_campaign_submits_no_job(slurm):
