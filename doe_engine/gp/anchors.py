@@ -12,6 +12,7 @@ from doe_engine.gp.process import Process, jitter
 _NEGLIGIBLE = 0.01  # Of the noise variance. A remainder below this adds nothing.
 _FEWEST = 250
 _GAIN = 16  # Fewer anchors must, with a cell's runs, leave this many times less variance than all alone.
+_TOLERATED = 0.05  # Of the noise variance, which they may leave on top of that.
 _TRIAL_CELLS = 4
 
 
@@ -73,7 +74,7 @@ class Anchors:
         count = _FEWEST
         while count < len(self):
             left = np.mean([self._left_by_others(K - v[:count].T @ v[:count]) for K, v in trials])
-            if left <= left_by_all / _GAIN + _NEGLIGIBLE * self._noise:
+            if left <= left_by_all / _GAIN + _TOLERATED * self._noise:
                 return count
             count *= 2
         return len(self)

@@ -30,8 +30,9 @@ _GUESSES, _FINALISTS = 6, 2
 
 
 def exponential(t: Array) -> tuple[Array, Array]:
-    bump = np.exp(-np.abs(t))
-    return np.copysign(1 - bump, t), bump
+    """sech² t. It has exponential tails without the kink of exp(−|t|), which a smooth profile fits badly."""
+    step = np.tanh(t)
+    return step, 1 - step * step
 
 
 def piecewise(t: Array) -> tuple[Array, Array]:
@@ -58,7 +59,8 @@ class PlaneWarp:
         shape = [
             Prior.of(0.0, 0.4, -np.sqrt(dim), np.sqrt(dim)),
             Prior.of(np.log(0.05), 1.2, -8.0, 0.0),
-            Prior.of(0.0, 2.0, -8.0, 6.0),
+            # Beyond this bound, a jump would draw out a band so long that predictions within it run wild.
+            Prior.of(0.0, 2.0, -8.0, 1.0),
         ]
         self.prior = Prior.join([rate_prior(dim), vector, *shape, *[vector] * (direction == "estimated")])
         # A rate moves its own coordinate, and every other parameter moves them all.

@@ -55,7 +55,9 @@ def test_the_warp_is_the_projection_plus_the_integral_of_the_density(case):
     reach = width / abs(normal @ along)
 
     def g(t):
-        return 1 + stretch / reach * (np.exp(-abs(t) / reach) if density == "exponential" else abs(t) < reach)
+        return 1 + stretch / reach * (
+            np.cosh(min(abs(t) / reach, 300)) ** -2 if density == "exponential" else abs(t) < reach
+        )
 
     for x, u in zip(X[:3], warp(theta, X), strict=False):
         h = (normal @ (x - 0.5) - offset) / (normal @ along)
@@ -147,3 +149,11 @@ def test_a_wrong_direction_is_refused(direction):
         )
         campaign.add([[0.1, 0.2], [0.7, 0.5]], [1, 2])
         campaign.predict([[0.5, 0.5]])
+
+
+def test_predictions_beside_a_true_jump_stay_near_the_results():
+    for seed in range(6):
+        X, new = np.split(np.random.default_rng(seed).random((1060, 2)), [60])
+        y = np.where(X @ [0.6, 0.8] > 0.75, 1.5 - X[:, 0] ** 2, 0.3 * np.cos(2 * X[:, 1]))
+        parameters = Warped().learn([Runs(X, y)], None, np.random.default_rng(0))
+        assert np.abs(Warped().fit([Runs(X, y)], parameters).at(new).mean - y.mean()).max() < 3 * np.ptp(y)
