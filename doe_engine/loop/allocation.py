@@ -8,7 +8,7 @@ from doe_engine.loop.problem import Mask
 from doe_engine.loop.search import Choice, Search
 from doe_engine.plugin.protocols import TARGET
 
-LEAST_TARGET_SHARE = 0.5
+LEAST_TARGET_SHARE = 0.6
 """Of what has been spent. Only the target's runs can show that a model trusts a cheap source too much."""
 LEAST_WORTH = 0.02
 """A cheap run that gains less for its cost than this share of what a target run would is not made."""

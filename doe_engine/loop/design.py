@@ -7,7 +7,7 @@ import numpy as np
 from doe_engine.loop.problem import Indices, Problem
 from doe_engine.plugin.protocols import TARGET
 
-TARGET_SHARE, CHEAP_SHARE = 0.4, 0.2
+TARGET_SHARE, CHEAP_SHARE = 0.25, 0.2
 """The most of the budget that the target's first runs take, and the cheap sources' together."""
 
 

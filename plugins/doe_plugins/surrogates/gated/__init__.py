@@ -6,13 +6,17 @@ from typing import ClassVar
 
 import numpy as np
 
+from doe_engine.gp.posterior import MOST_EXACT
 from doe_engine.plugin import TARGET, Array, Data, Findings, Parameters, Posterior
 from doe_engine.plugin.compose import Blend, Described, Rescaled
 from doe_plugins.surrogates.gated import accounts, search
 from doe_plugins.surrogates.gated.accounts import DESCRIPTIONS, ONE_SOURCE, Account
+from doe_plugins.surrogates.gated.regimes import learn_regimes
 from doe_plugins.surrogates.gated.weighing import score, weigh
 from doe_plugins.surrogates.sources.report import describe, probes
-from doe_plugins.surrogates.sources.separate import MultiSource, Source, informative
+from doe_plugins.surrogates.sources.separate import GROWTH, MultiSource, Source, informative
+
+_MOST_GROWTH = 5.0
 
 
 class Gated(MultiSource):
@@ -21,11 +25,15 @@ class Gated(MultiSource):
     name: ClassVar[str] = "gated"
 
     def learn(self, data: Data, start: Parameters | None, rng: np.random.Generator) -> Parameters:
-        learnt = {"sources": self._learn_sources(data, [TARGET, *informative(data)], start, rng), "links": {}}
+        # The sources' own models are dear to learn. The further they lag behind the best account, the less often.
+        growth = min(max(start["lag"], GROWTH), _MOST_GROWTH) if start else GROWTH
+        cheap = informative(data) if len(data[TARGET].y) <= MOST_EXACT else []
+        models = self._learn_sources(data, [TARGET, *cheap], start, rng, growth)
+        learnt: Parameters = {"sources": models, "links": {}}
         donors = self._sources(data, learnt["sources"])
         target = donors.pop(TARGET)
         if not donors:
-            return learnt | {"accounts": {"alone": [1.0, 1.0]}}
+            return learnt | {"lag": 1.0}
         X, before = probes(data[TARGET].X.shape[1]), start or learnt
         scores = {"alone": score(target.posterior, X)}
         for pool in search.candidates(data, donors, before.get("pool")):
@@ -33,13 +41,18 @@ class Gated(MultiSource):
             scored = score(account.posterior, X)
             if "pool" not in scores or scored < scores["pool"]:
                 scores["pool"], learnt["pool"] = scored, pool | {"variance": variance}
-        for name, link in accounts.links(data, donors, learnt["pool"]).items():
+        if len(donors) > 1:
+            learnt["regimes"] = learn_regimes(data[TARGET], donors)
+        for name, link in accounts.links(data, donors, learnt).items():
             learnt["links"][name] = link.learn(before["links"].get(name))
             scores[name] = score(accounts.linked(data, link, learnt["links"][name]).posterior, X)
-        return learnt | {"accounts": weigh(scores)}
+        lag = min(scores[name].risk for name in learnt["links"]) / min(scores.values()).risk
+        return learnt | {"accounts": weigh(scores), "lag": float(np.sqrt(lag))}
 
     def fit(self, data: Data, parameters: Parameters) -> Posterior:
         sources = self._sources(data, parameters["sources"])
+        if not parameters["links"]:
+            return sources[TARGET].alone(len(data))
         chosen = {name: _account(name, data, sources, parameters) for name in parameters["accounts"]}
         weights, widenings = np.transpose(list(parameters["accounts"].values()))
         parts = [
@@ -51,7 +64,7 @@ class Gated(MultiSource):
             return np.asarray(np.average([account.trust(X) for account in chosen.values()], 0, weights))
 
         def tell() -> Findings:
-            return describe(_summary(parameters), blend, trust, data[TARGET].X.shape[1])
+            return describe(_summary(parameters), blend, trust, sources, data[TARGET].X.shape[1])
 
         return Described(blend, tell)
 
@@ -62,7 +75,7 @@ def _account(name: str, data: Data, sources: dict[int, Source], parameters: Para
     if name == "pool":
         return accounts.pooled(data, parameters["pool"])[0]
     donors = {j: source for j, source in sources.items() if j != TARGET}
-    link = accounts.links(data, donors, parameters["pool"])[name]
+    link = accounts.links(data, donors, parameters)[name]
     return accounts.linked(data, link, parameters["links"][name])
 
 

@@ -3,6 +3,7 @@
 alone    no cheap source helps
 pool     one process over all runs, with a gate on each source's error
 gates    the sources' own models, weighted as the pool's gates say
+regimes  the sources' own models, with weights learnt from the target's runs
 all      a sum of the sources' own models with constant weights
 1, 2...  that source's own model with a constant weight
 """
@@ -16,6 +17,7 @@ import numpy as np
 
 from doe_engine.plugin import TARGET, Array, Belief, Data, Parameters, Posterior
 from doe_plugins.surrogates.gated.pool import Pool, Pooled
+from doe_plugins.surrogates.gated.regimes import Regimes
 from doe_plugins.surrogates.sources.report import shares
 from doe_plugins.surrogates.sources.separate import Source, Unrelated
 from doe_plugins.surrogates.sources.transfer import Link, Transfer, Weights
@@ -24,6 +26,7 @@ DESCRIPTIONS = {
     "alone": "the target's runs alone",
     "pool": "one response that all sources share, each where it holds",
     "gates": "the cheap sources' own models, each where it holds",
+    "regimes": "the cheap sources' own models, each in its regime",
     "all": "a weighted sum of the cheap sources, corrected by the target's runs",
 }
 ONE_SOURCE = "one cheap source everywhere, corrected by the target's runs"
@@ -56,20 +59,21 @@ def linked(data: Data, link: Link, learnt: Parameters) -> Account:
     return Account(transfer, lambda X: shares(transfer.odds(X), link.donors, len(data)))
 
 
-def links(data: Data, donors: Mapping[int, Source], pool: Parameters) -> dict[str, Link]:
+def links(data: Data, donors: Mapping[int, Source], learnt: Parameters) -> dict[str, Link]:
     """Each way to explain the target by the sources' own models. None is fitted until it is used."""
     runs = data[TARGET]
     found = {str(j): Link(runs, {j: donor}) for j, donor in donors.items()}
     if len(donors) > 1:
         found["all"] = Link(runs, donors, slack=len(donors))
-    return found | {"gates": Link(runs, donors, _gates(data, pool))}
+        found["regimes"] = Link(runs, donors, Regimes(learnt["regimes"]))
+    return found | {"gates": Link(runs, donors, _gates(data, learnt["pool"]))}
 
 
 def _gates(data: Data, learnt: Parameters) -> Weights:
     pool, theta = Pool.of(data, learnt), np.array(learnt["theta"])
 
-    def weights(X: Array, beliefs: Sequence[Belief]) -> Array:
+    def weights(X: Array, beliefs: Sequence[Belief]) -> tuple[Array, Array]:
         odds = pool.odds(theta, learnt["variance"], X, np.transpose([belief.variance for belief in beliefs]))
-        return np.asarray(odds / (1 + odds.sum(axis=1, keepdims=True)))
+        return odds / (1 + odds.sum(axis=1, keepdims=True)), np.empty((len(X), 0))
 
     return weights

@@ -19,8 +19,8 @@ from doe_engine.plugin import TARGET, Array, Belief, Data, Parameters
 from doe_plugins.surrogates.gated.kernel import PooledKernel
 from doe_plugins.surrogates.sources.separate import spread, twins
 
-MOST_RUNS = 1600
-"""That the posterior is conditioned on."""
+MOST_RUNS = 1500
+"""Cheap runs that the posterior is conditioned on."""
 
 
 @dataclass(frozen=True)
@@ -51,15 +51,15 @@ class Pool:
         return orders
 
     def quota(self, total: int) -> int:
-        """The most runs of each source that keep their number within `total`."""
-        sizes = np.sort([len(self.data[j].y) for j in self.sources])
+        """The most runs of each cheap source that keep their number within `total`."""
+        sizes = np.sort([len(self.data[j].y) for j in self.sources[1:]])
         return int(np.max((total - np.cumsum(sizes) + sizes) // np.arange(len(sizes), 0, -1)))
 
-    def stacked(self, most: int) -> tuple[Array, Array]:
-        """Up to `most` runs of each source, with the source as a last column."""
+    def stacked(self, target: int | None, cheap: int) -> tuple[Array, Array]:
+        """Up to so many runs of the target and of each cheap source, with the source as a last column."""
         points, results = [], []
         for at, (j, order) in enumerate(zip(self.sources, self._orders, strict=True)):
-            (X, y), rows = self.data[j], np.sort(order[:most])
+            (X, y), rows = self.data[j], np.sort(order[: target if j == TARGET else cheap])
             points.append(np.column_stack([X[rows], np.full(len(rows), at)]))
             results.append((y[rows] - y.mean()) * self.expected[at])
         return np.concatenate(points), np.concatenate(results)
@@ -83,8 +83,8 @@ class Pooled:
     def __init__(self, pool: Pool, learnt: Parameters) -> None:
         self.pool, self._theta = pool, np.array(learnt["theta"])
         quota = pool.quota(MOST_RUNS)
-        self.kriging = Kriging(pool.process(learnt["profile"]), self._theta, *pool.stacked(quota))
-        self.open = [j for j in pool.sources if len(pool.data[j].y) <= quota]
+        self.kriging = Kriging(pool.process(learnt["profile"]), self._theta, *pool.stacked(None, quota))
+        self.open = [j for j in pool.sources if j == TARGET or len(pool.data[j].y) <= quota]
         """The sources whose every run it takes in."""
         self._noises = np.append(0, np.exp(self._theta[pool.kernel(learnt["profile"]).noises_at]))
 

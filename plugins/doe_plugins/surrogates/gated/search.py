@@ -11,10 +11,10 @@ from doe_engine.gp.process import NOISE_START
 from doe_engine.plugin import TARGET, Array, Data, Parameters
 from doe_plugins.surrogates.gated.pool import Pool
 from doe_plugins.surrogates.sources.separate import Source, spread
-from doe_plugins.surrogates.sources.transfer import expected_ratio
+from doe_plugins.surrogates.sources.transfer import expected_ratio, usual
 
-_MOST_LEARNT = 700
-"""Runs of all sources together that θ is learnt from."""
+_MOST_LEARNT = 600
+"""Cheap runs that θ is learnt from."""
 _GROWTH = 1.5
 """Of any source's runs, after which a fresh search competes with the earlier fit."""
 
@@ -54,12 +54,10 @@ def _search(data: Data, donors: Mapping[int, Source]) -> Parameters:
 
 def _wrongness(differences: Array) -> Array:
     """Levels for a gate: positive where a source's difference from the target is far from its commonest value."""
-    ordered, half = np.sort(differences), (len(differences) + 1) // 2
-    first = np.argmin(ordered[half - 1 :] - ordered[: len(ordered) - half + 1])
-    size = np.log(np.abs(differences - np.median(ordered[first : first + half])) + 0.03)
+    size = np.log(np.abs(differences - usual(differences)) + 0.03)
     return np.asarray(1.5 * (size - (size.max() + size.mean()) / 2))
 
 
 def _refine(pool: Pool, profile: str, theta: Array, *, steps: int, most: int = _MOST_LEARNT) -> Optimum:
-    X, y = pool.stacked(min(most, pool.quota(_MOST_LEARNT)))
+    X, y = pool.stacked(min(most, _MOST_LEARNT // 3), min(most, pool.quota(_MOST_LEARNT)))
     return pool.process(profile).learn(X, y, theta, steps=steps, tolerance=0.2)

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -12,13 +12,23 @@ from scipy.spatial import KDTree
 
 from doe_engine.gp.arrays import Indices
 from doe_engine.gp.process import is_flat
-from doe_engine.plugin import TARGET, Array, Belief, Data, Parameters, Posterior, Runs, SurrogatePlugin
-from doe_engine.plugin.compose import ScaledBelief
+from doe_engine.plugin import (
+    TARGET,
+    Array,
+    Belief,
+    Data,
+    Findings,
+    Parameters,
+    Posterior,
+    Runs,
+    SurrogatePlugin,
+)
+from doe_engine.plugin.compose import Described, ScaledBelief
+from doe_engine.plugin.derived import findings
 from doe_engine.plugin.hooks import Catalogue
 from doe_engine.plugin.registry import PluginError
 
-FEWEST_RUNS = 2
-"""A cheap source with fewer says nothing of how the output varies, and is left out."""
+GROWTH = 1.3
 _MOST_HELD_OUT = 1000  # Among more runs than this, one of them hardly matters.
 
 
@@ -28,8 +38,8 @@ def spread(y: Array) -> float:
 
 
 def informative(data: Data) -> list[int]:
-    """The cheap sources whose results vary."""
-    return [j for j, (_, y) in enumerate(data) if j != TARGET and len(y) >= FEWEST_RUNS and not is_flat(y)]
+    """The cheap sources whose results vary. The others say nothing, and are left out."""
+    return [j for j, (_, y) in enumerate(data) if j != TARGET and len(y) and not is_flat(y)]
 
 
 def twins(X: Array, among: Array) -> Indices:
@@ -43,12 +53,22 @@ class Source:
     """One source's runs and posterior. The posterior is fitted when it is first needed."""
 
     runs: Runs
-    surrogate: SurrogatePlugin
-    parameters: Parameters
+    fit: Callable[[], Posterior]
 
     @cached_property
     def posterior(self) -> Posterior:
-        return self.surrogate.fit([self.runs], self.parameters)
+        return self.fit()
+
+    def alone(self, count: int) -> Posterior:
+        """As the target's posterior in a campaign of `count` sources, of which none helps."""
+
+        def tell() -> Findings:
+            own = findings(self.posterior)
+            summary = f"The target's runs alone. {own.summary}"
+            trust = np.eye(count)[TARGET]
+            return Findings(summary, own.fronts, lambda X: np.tile(trust, (len(X), 1)), tuple(trust.tolist()))
+
+        return Described(Unrelated(self.posterior), tell)
 
     def held_out(self, X: Array) -> tuple[Array, Array]:
         """How much the mean falls, and the variance rises, at each point if a run there is forgotten."""
@@ -63,7 +83,7 @@ class MultiSource(SurrogatePlugin):
     """A surrogate that builds on a model of each source."""
 
     multi_source: ClassVar[bool] = True
-    model: str | dict[str, Any] = "stationary"
+    model: str | dict[str, Any] = "fronts"
     """The single-source surrogate that learns each source from its own runs."""
 
     def attach(self, catalogue: Catalogue) -> None:
@@ -80,13 +100,18 @@ class MultiSource(SurrogatePlugin):
         return self._catalogue.surrogate(self.model)
 
     def _learn_sources(
-        self, data: Data, wanted: Sequence[int], start: Parameters | None, rng: np.random.Generator
+        self,
+        data: Data,
+        wanted: Sequence[int],
+        start: Parameters | None,
+        rng: np.random.Generator,
+        growth: float = GROWTH,
     ) -> Parameters:
-        """Learn the wanted sources' models. A cheap one is learnt again once its runs have grown by a fifth."""
+        """Learn the wanted sources' models. A cheap one is learnt again once its runs have grown by `growth`."""
         model, learnt = self._model, {}
         for j in wanted:
             runs, before = len(data[j].y), start["sources"].get(str(j)) if start else None
-            if before and abs(runs - before["runs"]) <= (0 if j == TARGET else before["runs"] // 5):
+            if before and before["runs"] <= runs <= before["runs"] * (1 if j == TARGET else growth):
                 learnt[str(j)] = before
             else:
                 parameters = model.learn([data[j]], before and before["parameters"], rng)
@@ -94,8 +119,11 @@ class MultiSource(SurrogatePlugin):
         return learnt
 
     def _sources(self, data: Data, learnt: Parameters) -> dict[int, Source]:
-        model = self._model
-        return {int(j): Source(data[int(j)], model, one["parameters"]) for j, one in learnt.items()}
+        fit = self._model.fit
+        return {
+            int(j): Source(data[int(j)], partial(fit, [data[int(j)]], one["parameters"]))
+            for j, one in learnt.items()
+        }
 
 
 @dataclass(frozen=True)

@@ -7,9 +7,9 @@ conditioning is exact for designs that are not nested.
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 from scipy.linalg import block_diag
@@ -17,43 +17,40 @@ from scipy.linalg import block_diag
 from doe_engine.gp.kernels import Modulated, Sum
 from doe_engine.gp.likelihood import Likelihood, solve_lower
 from doe_engine.gp.optimise import Derivatives, minimise
-from doe_engine.gp.process import Process, jitter
-from doe_engine.plugin import TARGET, Array, Belief, Parameters, Posterior, Runs
+from doe_engine.gp.process import NOISE_PRIOR, Process, jitter
+from doe_engine.gp.stationary import thinned
+from doe_engine.plugin import TARGET, Array, Belief, Parameters, Runs
 from doe_plugins.surrogates.sources.parts import Size, Slope, bias, size_prior
-from doe_plugins.surrogates.sources.separate import Blank, spread
+from doe_plugins.surrogates.sources.separate import Blank, Source, spread
 
-Weights = Callable[[Array, Sequence[Belief]], Array]
-"""From points (m, d) and the sources' beliefs there to w, of shape (m, sources)."""
+_MOST_LEARNT = 250  # Of the target's runs.
 
-
-class Donor(Protocol):
-    """What a transfer needs of a cheap source."""
-
-    @property
-    def runs(self) -> Runs: ...
-
-    @property
-    def posterior(self) -> Posterior: ...
-
-    def held_out(self, X: Array) -> tuple[Array, Array]: ...
+Weights = Callable[[Array, Sequence[Belief]], tuple[Array, Array]]
+"""From points (m, d) and the sources' beliefs there to w (m, sources), and to how much the target moves (m, p)
+for a prior standard deviation of each parameter of w that is in doubt."""
 
 
-def equal_weights(X: Array, beliefs: Sequence[Belief]) -> Array:
-    return np.full((len(X), len(beliefs)), 1 / max(len(beliefs), 1))
+def equal_weights(X: Array, beliefs: Sequence[Belief]) -> tuple[Array, Array]:
+    return np.full((len(X), len(beliefs)), 1 / len(beliefs)), np.empty((len(X), 0))
 
 
-def expected_ratio(runs: Runs, donor: Donor) -> float:
+def usual(differences: Array) -> float:
+    """The commonest value: the median of the half that lies closest together."""
+    ordered, half = np.sort(differences), (len(differences) + 1) // 2
+    first = np.argmin(ordered[half - 1 :] - ordered[: len(ordered) - half + 1])
+    return float(np.median(ordered[first : first + half]))
+
+
+def expected_ratio(runs: Runs, donor: Source) -> float:
     """What ρ is likely to be: one, unless the source is plainly in other units or of the other sign."""
     y, seen = runs.y, donor.posterior.at(runs.X).mean
-    ratio = spread(y) / spread(donor.runs.y)
     if len(y) < 3 or not (y.std() and seen.std()):
         return 1.0
-    correlation = np.corrcoef(y, seen)[0, 1]
-    if abs(correlation) > 0.9:
-        ratio = y.std() / seen.std()
-    # Few runs can be opposed by chance.
+    # Few runs can be opposed, or vary little, by chance.
+    correlation, ratio = np.corrcoef(y, seen)[0, 1], y.std() / seen.std()
     sign = -1.0 if correlation < -min(2 / np.sqrt(len(y)), 0.9) else 1.0
-    return float(sign * (1.0 if 1 / 4 < ratio < 4 else ratio))
+    leeway = 3 if abs(correlation) > 0.9 or len(y) > 8 else 15
+    return float(sign * (1.0 if 1 / leeway < ratio < leeway else ratio))
 
 
 @dataclass(frozen=True)
@@ -61,7 +58,7 @@ class Link:
     """The target's runs and the sources that they are to be explained by."""
 
     runs: Runs
-    donors: Mapping[int, Donor]
+    donors: Mapping[int, Source]
     """By source. Where a donor is itself a transfer, the sources after it are its own."""
     weights: Weights = equal_weights
     slack: float = 0.5
@@ -77,18 +74,18 @@ class Link:
         return Process(Sum(rough, Modulated(Size(size_prior()), Slope())))
 
     @cached_property
-    def seen(self) -> tuple[list[Belief], Array]:
+    def seen(self) -> tuple[list[Belief], Array, Array]:
         """The sources' beliefs and weights at the target's runs."""
         return self.see(self.runs.X)
 
-    def see(self, X: Array) -> tuple[list[Belief], Array]:
+    def see(self, X: Array) -> tuple[list[Belief], Array, Array]:
         beliefs = [donor.posterior.at(X) for donor in self.donors.values()]
-        return beliefs, self.weights(X, beliefs)
+        return beliefs, *self.weights(X, beliefs)
 
     @cached_property
     def doubts(self) -> list[Array]:
         """wⱼ(D) cⱼ(D, D) wⱼ(D), less the negative eigenvalues that rounding leaves where D is nested."""
-        beliefs, weights = self.seen
+        beliefs, weights, _ = self.seen
         doubts = []
         for belief, w in zip(beliefs, weights.T, strict=True):
             values, vectors = np.linalg.eigh(belief.covariance(belief))
@@ -101,6 +98,10 @@ class Link:
 
         ρ also multiplies the sources' uncertainty. There it is held at its estimate from the round before.
         """
+        if len(self.runs.y) > _MOST_LEARNT:
+            return replace(
+                self, runs=Runs(*thinned(*self.runs, _MOST_LEARNT, np.random.default_rng(0)))
+            ).learn(start)
         expected = [expected_ratio(self.runs, donor) for donor in self.donors.values()]
         sizes = [
             abs(ratio) * spread(d.runs.y) for ratio, d in zip(expected, self.donors.values(), strict=True)
@@ -108,9 +109,11 @@ class Link:
         unit = spread(self.runs.y) if len(self.runs.y) > 3 else max([spread(self.runs.y), *sizes])
         fixed = {"unit": unit, "expected": expected}
         learnt = fixed | {"ratios": expected, "deviations": [0.0] * len(expected)}
-        rough = self.process.start
-        rough[: 1 + self.runs.X.shape[1]] += 1.6
-        starts = [rough, np.array(start["theta"]) if start else self.process.start]
+        rough, linear, stationary = self.process.start, self.process.start, slice(-2)
+        rough[stationary] += 1.6
+        linear[stationary] -= 2
+        linear[-2:] = 1, NOISE_PRIOR.mean[0]
+        starts = [rough, linear, np.array(start["theta"]) if start else self.process.start]
         for _ in range(2):
             regression = Regression(self, learnt)
             optima = [minimise(regression.objective, self.process.prior, t, tolerance=0.05) for t in starts]
@@ -123,7 +126,7 @@ class Link:
 class Regression:
     """The target's runs as a linear model, in units of their spread.
 
-    The trend is 1, each wⱼμⱼ and each wⱼ (an offset where that source counts). Every coefficient but the
+    The trend is 1, each wⱼμⱼ, each wⱼ (an offset where that source counts) and what w's parameters move. Every coefficient but the
     first has a normal prior, which enters as one more observation. So two runs are enough.
     """
 
@@ -141,11 +144,12 @@ class Regression:
         squares = np.square(self.loadings).sum(axis=1)
         self._inherited = sum(square * doubt for square, doubt in zip(squares, link.doubts, strict=True))
 
-    def trend(self, beliefs: Sequence[Belief], weights: Array) -> tuple[Array, Array]:
+    def trend(self, beliefs: Sequence[Belief], weights: Array, moves: Array) -> tuple[Array, Array]:
         """The mean at the expected ρ, and the basis."""
-        means = np.reshape([belief.mean for belief in beliefs], weights.shape[::-1]).T
+        means = np.transpose([belief.mean for belief in beliefs])
         terms = weights * (means - self._centres) * self._expected / self.unit
-        return terms.sum(axis=1), np.column_stack([np.ones(len(terms)), self.link.slack * terms, weights])
+        basis = np.column_stack([np.ones(len(terms)), self.link.slack * terms, weights, moves / self.unit])
+        return terms.sum(axis=1), basis
 
     def _condition(self, K: Array) -> Likelihood:
         K = K + self._inherited
@@ -191,7 +195,7 @@ class Transfer:
         self.whitener = self.likelihood.whitener[:count, :count]
         self.runs = self._prior(link.runs.X, *link.seen)
 
-    def _prior(self, X: Array, beliefs: Sequence[Belief], weights: Array) -> _Prior:
+    def _prior(self, X: Array, beliefs: Sequence[Belief], weights: Array, moves: Array) -> _Prior:
         regression, kernel = self.regression, self.link.process.kernel
         terms = {
             source: (np.outer(w, loading), belief)
@@ -199,7 +203,9 @@ class Transfer:
                 self.link.donors, beliefs, weights.T, regression.loadings, strict=True
             )
         }
-        return _Prior(*regression.trend(beliefs, weights), terms, kernel, kernel.embed(self.theta[:-1], X))
+        return _Prior(
+            *regression.trend(beliefs, weights, moves), terms, kernel, kernel.embed(self.theta[:-1], X)
+        )
 
     def at(self, X: Array, source: int = TARGET, /) -> Belief:
         if source == TARGET:
@@ -230,7 +236,9 @@ class Transfer:
     def odds(self, X: Array) -> Array:
         """The odds (m, donors) of each donor against none: its signal over the error that it leaves."""
         terms = self._prior(X, *self.link.see(X)).terms.values()
-        error = np.mean(np.square(self.leave_one_out()[0] / self.regression.unit)) + 1e-12
+        residual, variance = self.leave_one_out()
+        # The runs that are best predicted tell most of δ, as the others may lie where a donor has none.
+        error = np.average(np.square(residual / self.regression.unit), weights=1 / variance) + 1e-12
         error = error + sum(loadings[:, 0] ** 2 * belief.variance for loadings, belief in terms)
         signals = [
             loadings[:, 0] * spread(donor.runs.y)
