@@ -16,10 +16,6 @@ from doe_engine.cli.summary import summary
 if TYPE_CHECKING:
     from doe_engine.plugin.hooks import Plugin
 
-output_option = click.option(
-    "--output", "-o", type=PATH, help="Write to this file instead of standard output."
-)
-
 
 @click.command()
 @store_argument
@@ -38,10 +34,7 @@ def status(store: Path, as_json: bool) -> None:
 @click.argument("points", type=PATH)
 @rename_option
 @decimal_option
-@output_option
-def predict(
-    store: Path, points: Path, rename: dict[str, str], decimal: str | None, output: Path | None
-) -> None:
+def predict(store: Path, points: Path, rename: dict[str, str], decimal: str | None) -> None:
     """Print the points of a CSV file with their predictions.
 
     Each learnt output adds the columns <output> and <output>_std.
@@ -53,15 +46,14 @@ def predict(
     model, columns = campaign.model, dict(inputs)
     for name in model.outputs:
         columns[name], columns[f"{name}_std"] = model.predict(inputs, name)
-    _write_table(columns, output)
+    _write_table(columns)
 
 
 @click.command()
 @store_argument
-@output_option
-def export(store: Path, output: Path | None) -> None:
+def export(store: Path) -> None:
     """Print every run as CSV."""
-    _write_table(open_store(store).runs, output)
+    _write_table(open_store(store).runs)
 
 
 @click.command()
@@ -104,12 +96,8 @@ def _plugin_rows(kind: type[Plugin]) -> Iterator[tuple[str, str]]:
         yield f"  {name}", f"{' '.join((field.description or '').split())} [{'; '.join(notes)}]".strip()
 
 
-def _write_table(columns: Mapping[str, Any], output: Path | None) -> None:
+def _write_table(columns: Mapping[str, Any]) -> None:
     from doe_engine.spec.csv_writer import write_csv
 
-    if output is None:
-        write_csv(columns, sys.stdout)
-        sys.stdout.flush()
-    else:
-        with open(output, "w", encoding="utf-8", newline="") as file:
-            write_csv(columns, file)
+    write_csv(columns, sys.stdout)
+    sys.stdout.flush()  # So that a full disk is reported here.

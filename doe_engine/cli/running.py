@@ -93,12 +93,12 @@ def run(file: Path, workers: int | None, retry_failed: bool, max_failures: int |
 
     with _located(declared):
         # Nothing is stored before the simulators are known to exist.
-        prepare(declared.settings, declared.simulators, declared.folder.resolve())
+        simulators = prepare(declared.settings, declared.simulators, declared.folder.resolve())
         campaign = declare(declared)
         if declared.settings.budget is None and declared.settings.stop is None:
             click.echo("The campaign has no budget and no stop, so it runs until Ctrl-C.", err=True)
         campaign.run(
-            declared.simulators,
+            simulators,
             None if workers else declared.clusters,
             workers=workers,
             retry_failed=retry_failed,

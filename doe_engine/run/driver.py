@@ -169,6 +169,8 @@ class Driver:
         match outcome:
             case None:
                 pool.watch(trial, self._post_end)
+            case Finished(outputs) if self._stopped and not outputs:
+                pool.forget(trial)  # The signal that stops the driver may be what made the run fail.
             case Finished():
                 watch.ended(trial.id, outcome, time.monotonic())
                 if outcome.outputs:

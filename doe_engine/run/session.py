@@ -6,6 +6,7 @@ import os
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -24,7 +25,7 @@ from doe_engine.spec.settings import Settings
 from doe_engine.spec.simulator import ClusterSpec, SimulatorSpec
 from doe_engine.spec.validation import validate
 
-Given = Callable[..., object] | SimulatorSpec
+Given = Callable[..., object] | SimulatorSpec | Simulator
 Place = Client | ClusterSpec
 
 SWITCH_SECONDS = 0.0005
@@ -106,11 +107,13 @@ def prepare(
         outputs = settings.gives(source)
         if isinstance(simulator, SimulatorSpec):
             with _within("sources", source, "simulator"):
-                prepared[source] = Simulator.of_spec(simulator, root, settings.space.names, outputs)
+                simulator = Simulator.of_spec(simulator, root, settings.space.names, outputs)
         elif callable(simulator):
-            prepared[source] = Simulator.of_function(simulator, outputs, limits.timeout, limits.retries)
-        else:
+            simulator = Simulator.of_function(simulator, outputs, limits.timeout, limits.retries)
+        elif not isinstance(simulator, Simulator):
             raise DoeError(f"The simulator of {source!r} must be a function, not {simulator!r:.80}.")
+        positive = frozenset(name for name in outputs if settings.outputs[name].scale == "log")
+        prepared[source] = replace(simulator, positive=positive)
     return prepared
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import os
 import shutil
 import time
@@ -29,6 +30,8 @@ from doe_engine.run.workspace import Contents, RunFolders, Template
 from doe_engine.spec.simulator import PLACEHOLDER, SimulatorSpec
 from doe_engine.spec.trial import Trial
 
+logger = logging.getLogger(__name__)
+
 MAX_TEMPLATE_BYTES = 64 * 2**20
 FULL_DISK_BYTES = 2**16
 SCRIPTS = (".py", ".sh", ".bash", ".jl", ".m", ".r", ".pl", ".rb", ".js", ".tcl", ".jar")
@@ -42,6 +45,8 @@ class Simulator:
     program: Command | Function
     contents: Contents
     retries: int
+    positive: frozenset[str] = frozenset()
+    """The outputs on a log scale."""
 
     @classmethod
     def of_function(
@@ -67,6 +72,7 @@ class Simulator:
         else:
             words = _words(spec.command or [], root, contents, inputs)
             _check_patterns(spec.read, outputs)
+            _warn_of_unused(inputs, [*words, *(template.text for template in contents.templates.values())])
             program = Command(words, tuple(outputs), spec.read, spec.read_from, spec.env, spec.timeout)
         return cls(program, contents, spec.retries)
 
@@ -103,15 +109,21 @@ class Simulator:
             outputs, problem = Reading({}, str(error))
         except Interruption as error:
             raise Interruption(f"{error} (logs: {folder})") from None
+        if outputs and all(name in self.positive and value <= 0 for name, value in outputs.items()):
+            outputs, problem = {}, f"an output on a log scale must be positive, but the run gave {outputs}"
         result = Finished(outputs, problem and f"{problem} (logs: {folder})", time.monotonic() - start)
         # A run that could not write says nothing about its inputs, and what it did write may be cut short.
-        if (problem or isinstance(self.program, Command)) and shutil.disk_usage(
-            folder
-        ).free < FULL_DISK_BYTES:
-            raise Obstruction(f"No space is left on the disk of {folders.root}. Free some.")
+        if problem or isinstance(self.program, Command):
+            _require_space(folder)
         if outputs:
             folders.keep(folder, trial, result)
         return result
+
+
+def _require_space(folder: Path) -> None:
+    disk = shutil.disk_usage(folder)
+    if disk.total and disk.free < FULL_DISK_BYTES:  # Some file systems report no size at all.
+        raise Obstruction(f"No space is left on the disk of {folder.parent}. Free some.")
 
 
 @contextmanager
@@ -172,8 +184,16 @@ def _words(command: list[str], root: Path, contents: Contents, inputs: Sequence[
 
 def _check_placeholders(text: str, inputs: Sequence[str], place: str = "") -> None:
     for name in PLACEHOLDER.findall(text):
-        if name not in inputs:
+        # Nested braces around numbers, as in {{1, 2}}, belong to the simulator's own language.
+        if name not in inputs and name[:1].isidentifier():
             raise DoeError(place + unknown("input", name, inputs))
+
+
+def _warn_of_unused(inputs: Sequence[str], texts: Sequence[str]) -> None:
+    """A cheap source may well ignore an input, but more often a template is missing from the list."""
+    used = {name for text in texts for name in PLACEHOLDER.findall(text)}
+    if unused := [f"{{{{ {name} }}}}" for name in inputs if name not in used]:
+        logger.warning("%s gets no %s, in its command or its templates.", texts[0], ", ".join(unused))
 
 
 def _check_patterns(patterns: Mapping[str, str], outputs: Sequence[str]) -> None:

@@ -23,7 +23,7 @@ RECEIPT = "doe-result.json"
 
 def fill(text: str, inputs: Mapping[str, object]) -> str:
     """Replace each `{{ name }}`. Python prints a float with as many digits as it takes to read it back."""
-    return PLACEHOLDER.sub(lambda found: str(inputs[found[1]]), text)
+    return PLACEHOLDER.sub(lambda found: str(inputs.get(found[1], found[0])), text)
 
 
 @dataclass(frozen=True)

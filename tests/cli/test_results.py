@@ -44,8 +44,7 @@ def test_predict_reads_a_spreadsheets_file_and_agrees_with_the_campaign(doe, sto
 
 
 def test_export_has_every_run_with_blanks_and_no_formula(doe, store):
-    doe("export", store, "-o", "runs.csv")
-    rows = table(Path("runs.csv").read_text())
+    rows = table(doe("export", store).stdout)
     assert ",".join(rows[0]) == "run_id,run_source,run_status,x,y,z,run_cost,run_seconds,run_reason"
     assert [row["run_status"] for row in rows] == ["done"] * 6 + ["failed", "pending"]
     assert (rows[6]["y"], rows[6]["run_reason"]) == ("", "'=diverged")

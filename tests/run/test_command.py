@@ -27,6 +27,16 @@ def test_an_input_reaches_the_command_as_one_word_that_no_shell_reads(simulate, 
     assert (tmp_path / "runs/0/stdout.txt").read_text() == f"[{text}]"
 
 
+def test_braces_of_the_simulators_own_language_stay(simulate, tmp_path):
+    simulate(command=["echo", "{{1, 2}} {{{ x }}}"])
+    assert (tmp_path / "runs/0/stdout.txt").read_text() == "{{1, 2}} {0.5}\n"
+
+
+def test_an_input_that_never_reaches_the_command_is_pointed_out(simulate, caplog):
+    simulate({"x": 1, "z": 2}, command=["echo", "{{ x }}"])
+    assert "echo gets no {{ z }}," in caplog.text
+
+
 def test_a_program_and_a_script_beside_the_campaign_are_found(simulate, tmp_path):
     (tmp_path / "solver").write_text("#!/bin/sh\necho $1\n")
     (tmp_path / "solver").chmod(0o755)

@@ -164,6 +164,14 @@ def test_an_outage_stops_the_campaign_early_and_its_runs_can_be_made_again(tmp_p
     assert (campaign.counts["done"], campaign.spent) == (12, 12)
 
 
+def test_a_log_output_that_is_never_positive_is_a_failure_that_can_be_mended(tmp_path):
+    campaign = small_campaign(2, outputs={"y": {"scale": "log"}})
+    with pytest.raises(DoeError, match="must be positive"):
+        campaign.run(lambda x: -1, folder=tmp_path)
+    campaign.run(lambda x: 1, folder=tmp_path, retry_failed=True)
+    assert campaign.counts["done"] == 2
+
+
 def test_a_campaign_whose_few_runs_all_fail_says_so(tmp_path):
     with pytest.raises(DoeError, match=r"Every run failed.*ZeroDivisionError"):
         small_campaign(2).run(lambda x: 1 / 0, folder=tmp_path)
@@ -201,7 +209,7 @@ def test_results_that_a_full_disk_kept_from_the_store_are_not_computed_again(tmp
 
 
 def test_a_run_that_fills_the_disk_is_not_blamed_on_its_inputs(tmp_path, monkeypatch):
-    monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=0))
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(total=1, free=0))
     campaign = small_campaign(4)
     with pytest.raises(DoeError, match="No space is left"):
         campaign.run(SimulatorSpec(command=["false"]), folder=tmp_path)
