@@ -43,7 +43,9 @@ class Display(logging.Handler):
         super().__init__()
         self._campaign = campaign
         self._console = Console(stderr=True, highlight=False, markup=False, emoji=False, force_jupyter=False)
-        self._live = Live(console=self._console, auto_refresh=False) if self._console.is_interactive else None
+        # Notebooks and CI ask for colour, which rich takes for a terminal, but cannot redraw a line.
+        redraws = self._console.is_interactive and self._console.file.isatty()
+        self._live = Live(console=self._console, auto_refresh=False) if redraws else None
         self._logger = logging.getLogger(__package__)
         self._began = time.monotonic()
         self._shown_at = -math.inf

@@ -19,6 +19,9 @@ from doe_engine.spec.trial import Trial
 STDOUT = "stdout.txt"
 STDERR = "stderr.txt"
 RECEIPT = "doe-result.json"
+SPARE = ".doe-spare"
+"""Space set aside for the receipt, since the disk may be full by the time that the run ends."""
+SPARE_BYTES = 8192
 
 
 def fill(text: str, inputs: Mapping[str, object]) -> str:
@@ -71,7 +74,7 @@ class Contents:
                 self._link(folder, name / entry.name, entry)
         elif (
             name != self.result
-            and name.parts[0] not in (STDOUT, STDERR, RECEIPT)
+            and name.parts[0] not in (STDOUT, STDERR, RECEIPT, SPARE)
             and not os.path.lexists(path)
         ):
             path.parent.mkdir(parents=True, exist_ok=True)
@@ -92,14 +95,17 @@ class RunFolders:
             with suppress(FileExistsError):
                 folder.mkdir()
                 break
+        (folder / SPARE).write_bytes(bytes(SPARE_BYTES))
         return folder
 
     def keep(self, folder: Path, trial: Trial, result: Finished) -> None:
         """Leave a receipt, from which a later driver gets the result if this one dies before storing it."""
+        receipt = json.dumps({"run": self._identity(trial), "result": asdict(result)})
         with suppress(OSError):  # The result is on its way to the driver in any case.
-            (folder / RECEIPT).write_text(
-                json.dumps({"run": self._identity(trial), "result": asdict(result)})
-            )
+            with open(os.open(folder / SPARE, os.O_WRONLY | os.O_CREAT, 0o666), "w") as file:
+                file.write(receipt)
+                file.truncate()
+            (folder / SPARE).replace(folder / RECEIPT)
 
     def recall(self, trial: Trial) -> Finished | None:
         """The result of an earlier try of this very run, if it left a whole receipt."""

@@ -34,7 +34,8 @@ def test_a_run_goes_on_with_a_larger_budget_and_another_cluster(doe, file):
     assert len(runs) == len(os.listdir("c.runs")) == 8
 
 
-def test_progress_is_plain_lines_in_a_log(doe, file):
+def test_progress_is_plain_lines_in_a_log(doe, file, monkeypatch):
+    monkeypatch.setenv("FORCE_COLOR", "1")
     log = doe("run", file).stderr
     assert "\x1b" not in log
     assert "6 runs done, 0 failed, cost 6 of 6, estimated error" in log.splitlines()[-1]
