@@ -71,6 +71,26 @@ class ScaledBelief:
 
 
 @dataclass(frozen=True)
+class AmendedBelief:
+    """A belief with a new mean, whose covariance gains D′D from `deviations` D (k, m)."""
+
+    base: Belief
+    mean: Array
+    deviations: Array
+
+    @cached_property
+    def variance(self) -> Array:
+        return self.base.variance + np.einsum("km,km->m", self.deviations, self.deviations)
+
+    @property
+    def noise(self) -> Array:
+        return self.base.noise
+
+    def covariance(self, other: AmendedBelief, /) -> Array:
+        return self.base.covariance(other.base) + self.deviations.T @ other.deviations
+
+
+@dataclass(frozen=True)
 class Blend:
     """The first two moments of a mixture of posteriors, so that their disagreement counts as uncertainty."""
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import ClassVar
 
 import numpy as np
@@ -15,6 +16,7 @@ from doe_plugins.surrogates.fronts.describe import describe
 from doe_plugins.surrogates.fronts.jumps import with_jumps
 from doe_plugins.surrogates.fronts.schedule import best_structures
 from doe_plugins.surrogates.fronts.structure import Structure
+from doe_plugins.surrogates.fronts.wild import WithWild, wild_runs
 
 
 class Fronts(SurrogatePlugin):
@@ -23,7 +25,8 @@ class Fronts(SurrogatePlugin):
     name: ClassVar[str] = "fronts"
 
     def learn(self, data: Data, start: Parameters | None, rng: np.random.Generator) -> Parameters:
-        X, y = data[TARGET]
+        calm = ~wild_runs(*data[TARGET])
+        X, y = (column[calm] for column in data[TARGET])
         earlier = [Structure.from_json(stored) for stored in start["structures"]] if start else []
         found = best_structures(X, y, earlier, start["runs"] if start else 0, rng)
         return {
@@ -35,7 +38,8 @@ class Fronts(SurrogatePlugin):
         }
 
     def fit(self, data: Data, parameters: Parameters) -> Posterior:
-        X, y = data[TARGET]
+        wild = wild_runs(*data[TARGET])
+        X, y = (column[~wild] for column in data[TARGET])
         structures = [Structure.from_json(stored) for stored in parameters["structures"]]
         # With many runs, the structures agree more and each costs more.
         weights = blend_weights(np.array(parameters["risks"]), 3 if len(y) <= 300 else 1)
@@ -49,6 +53,9 @@ class Fronts(SurrogatePlugin):
         def findings() -> Findings:
             plain = min(range(len(structures)), key=lambda at: structures[at].penalty)
             advantage = parameters["risks"][plain] / parameters["risks"][0]
-            return describe(structures[0], lambda X: moments(fits[0], X)[0], advantage)
+            told = describe(structures[0], X, lambda X: moments(fits[0], X)[0], advantage)
+            aside = f" Wild results, each kept to its own surroundings: {wild.sum()}." if wild.any() else ""
+            return replace(told, summary=told.summary + aside)
 
-        return Described(Blend(parts, weights), findings)
+        blend = Blend(parts, weights)
+        return Described(WithWild(blend, *data[TARGET], wild) if wild.any() else blend, findings)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -20,6 +21,8 @@ from doe_plugins.surrogates.fronts.jumps import jumps, with_jumps
 from doe_plugins.surrogates.fronts.sides import monomials
 from doe_plugins.surrogates.fronts.structure import Part, Structure
 
+KAPPA, ETA = float(os.environ.get("KAPPA", 0)), float(os.environ.get("ETA", 0))
+_IDLE = 0.04  # An input with less than this share of the main one's influence gets no term in a surface.
 _CURVED_INPUTS = {1: 0, 2: 5, 3: 3, 4: 2, 5: 1}  # The most inputs that a surface of each degree bends along.
 
 
@@ -48,7 +51,11 @@ class Candidate:
         # The draws of a jump's place already stand for θ's uncertainty, which is far from linear there.
         if not jumps(self.structure, self.X):
             variances += kriging.variance_from_theta(X)
-        return risk(self.residuals, variances)
+        # Few runs make both tests noisy, and then the evidence is the better judge.
+        surprise = self.cost - (len(self.y) - 1) * np.log(self.y.std()) if not is_flat(self.y) else 0.0
+        return risk(self.residuals, variances) * float(
+            np.exp(surprise * (_FEW_RUNS / (len(self.y) + 8)) ** 2)
+        )
 
     @property
     def understated(self) -> float:
@@ -77,9 +84,11 @@ class Candidate:
 
     @cached_property
     def ranked_inputs(self) -> list[int]:
-        """From the one that matters most to the least."""
-        order: list[int] = np.argsort(-np.abs(slopes(self.mean, self.X[-48:])).sum(axis=0)).tolist()
-        return order
+        """Those that matter, from the most to the least."""
+        influence = np.abs(slopes(self.mean, self.X[-48:])).sum(axis=0)
+        order = np.argsort(-influence)
+        ranked: list[int] = order[: max(3, np.sum(influence > _IDLE * influence.max()))].tolist()
+        return ranked
 
     def pick(self, *kinds: str) -> list[Part]:
         """One of the parts of these kinds at random, or none."""
@@ -93,7 +102,10 @@ class Candidate:
         return structure.edited([base], replace(base, theta=theta)).with_noise(noise)
 
     def terms(self, degree: int, straight: int | None = None) -> list[Term]:
-        """A polynomial that is linear in all inputs, and of this degree in the main ones but `straight`."""
+        """A polynomial that is linear in the inputs that matter, and of this degree in the main ones.
+
+        It does not bend along the input `straight`.
+        """
         inputs = [axis for axis in self.ranked_inputs if axis != straight][: _CURVED_INPUTS[degree]]
-        curved = monomials(sorted(inputs), degree)
-        return monomials(range(self.structure.dim), 1) + [term for term in curved if len(term) > 1]
+        curved = [term for term in monomials(sorted(inputs), degree) if len(term) > 1]
+        return monomials(sorted(self.ranked_inputs), 1) + curved

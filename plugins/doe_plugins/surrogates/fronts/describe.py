@@ -14,6 +14,8 @@ from doe_engine.gp.planes import slopes
 from doe_engine.gp.warps import SHAPE
 from doe_engine.plugin import Array, Findings, Front
 from doe_engine.plugin.calibration import probes
+from doe_plugins.surrogates.fronts.jumps import jumps
+from doe_plugins.surrogates.fronts.sides import unit_rise
 from doe_plugins.surrogates.fronts.structure import FRONTS, Part, Structure
 
 Field = Callable[[Array], Array]
@@ -32,7 +34,7 @@ _WORDS = {
 }
 
 
-def describe(structure: Structure, mean: Field, advantage: float) -> Findings:
+def describe(structure: Structure, runs: Array, mean: Field, advantage: float) -> Findings:
     """`advantage` is the error to expect of a stationary process over that of the structure."""
     spread = probes(structure.dim, 256)
     usual = float(np.quantile(np.linalg.norm(slopes(mean, spread), axis=1), 0.6))
@@ -43,7 +45,14 @@ def describe(structure: Structure, mean: Field, advantage: float) -> Findings:
         X = _onto(level, spread)
         # One front may take two parts to fit: a sharp one and a wide one, or a jump and a kink.
         if len(X) and all(np.median(np.abs(known.level(X))) > 3 for known in fronts):
-            fronts += _measured(part, X, mean, usual, least)
+            if part in jumps(structure, runs):
+                # Its edges are the nearest runs: all that is known is that it lies between them.
+                gap = float(np.abs(level(runs)).min())
+                across = gap * unit_rise(level, X)
+                if np.abs(mean(X + across) - mean(X - across)).mean() > least:
+                    fronts.append(Front("jump", _level(part, 0, gap)))
+            else:
+                fronts += _measured(part, X, mean, usual, least)
     features = [f"a {front.kind}" for front in fronts] or ["no front"]
     features += [_WORDS[part.kind] for part in structure.of(*_WORDS)]
     listed = " and ".join(filter(None, [", ".join(features[:-1]), features[-1]]))
@@ -59,24 +68,17 @@ def _level(part: Part, centre: float = 0.0, half_width: float = 1.0) -> Field:
     return lambda X: (surface.level(part.theta[SHAPE:], X) - centre) / half_width
 
 
-def _unit_rise(level: Field, X: Array) -> Array:
-    """The shortest move that raises the level by one, to first order."""
-    normal = slopes(level, X)
-    rise: Array = normal / (np.square(normal).sum(axis=1, keepdims=True) + 1e-12)
-    return rise
-
-
 def _onto(level: Field, X: Array) -> Array:
     """Those of the points' projections on the surface that lie in the cube."""
     for _ in range(8):
-        X = np.clip(X - level(X)[:, None] * _unit_rise(level, X), -1, 2)
+        X = np.clip(X - level(X)[:, None] * unit_rise(level, X), -1, 2)
     return X[(np.abs(level(X)) < 1e-6) & np.all((X >= 0) & (X <= 1), axis=1)][:32]
 
 
 def _measured(part: Part, X: Array, mean: Field, usual: float, least: float) -> list[Front]:
     """The front that the response shows along the normals through X, if it shows one."""
     fitted = float(np.exp(-part.theta[1]))
-    width, rise = max(fitted, 0.01 if part.kind == "kink" else _THINNEST), _unit_rise(_level(part), X)
+    width, rise = max(fitted, 0.01 if part.kind == "kink" else _THINNEST), unit_rise(_level(part), X)
     lines = X[:, None, :] + width * _OFFSETS[:, None] * rise[:, None, :]
     values = mean(np.clip(lines, 0, 1).reshape(-1, X.shape[1])).reshape(len(X), -1)
     spacing = width * (_OFFSETS[1] - _OFFSETS[0]) * np.linalg.norm(rise, axis=1, keepdims=True)

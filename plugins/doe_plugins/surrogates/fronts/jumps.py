@@ -2,15 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from functools import cached_property
-
 import numpy as np
 
-from doe_engine.gp.planes import slopes
 from doe_engine.gp.warps import SHAPE, Step
 from doe_engine.plugin import TARGET, Array, Belief, Posterior
-from doe_plugins.surrogates.fronts.sides import consistent_draws
+from doe_engine.plugin.compose import AmendedBelief
+from doe_plugins.surrogates.fronts.sides import consistent_draws, unit_rise
 from doe_plugins.surrogates.fronts.structure import Part, Structure
 
 _DRAWS = 64
@@ -50,42 +47,26 @@ class Jump:
         return self._surface.level(self._fitted, X)
 
     def at(self, X: Array, source: int = TARGET, /) -> Belief:
-        belief, level = self._base.at(X), self._level(X)
+        level, clearance = self._level(X), self._clearance
         along, columns = self._surface.features(X)
         above = (along + self._draws @ columns.T > 0).astype(float)
         share = above.mean(axis=0)
+        # Within the fitted step the process takes values of neither side, so it is read just outside.
+        inside, clear = np.abs(level) < clearance, X.copy()
+        if inside.any():
+            clear[inside] = self._moved(X[inside], np.copysign(clearance, level[inside]))
+        belief = self._base.at(clear)
         mean, deviations = belief.mean.copy(), np.zeros_like(above)
-        unsure = (share != (level > 0)) | (np.abs(level) < self._clearance)
-        if unsure.any():
-            low, high = self._sides(X[unsure], level[unsure])
-            mean[unsure] = low + share[unsure] * (high - low)
-            deviations[:, unsure] = (above - share)[:, unsure] * (high - low) / np.sqrt(_DRAWS)
-        return _JumpBelief(belief, mean, deviations)
+        if (unsure := share != (level > 0)).any():
+            across = self._moved(X[unsure], np.where(level[unsure] > 0, -clearance, clearance))
+            rise = (self._base.at(across).mean - mean[unsure]) * np.where(level[unsure] > 0, -1, 1)
+            mean[unsure] += (share - (level > 0))[unsure] * rise
+            deviations[:, unsure] = (above - share)[:, unsure] * rise / np.sqrt(_DRAWS)
+        return AmendedBelief(belief, mean, deviations)
 
-    def _sides(self, X: Array, level: Array) -> Array:
-        """The mean at the nearest places that are clear of the fitted surface, below it and above it."""
-        normal = slopes(self._level, X)
-        normal /= np.square(normal).sum(axis=1, keepdims=True) + 1e-12
-        goals = np.stack([np.minimum(level, -self._clearance), np.maximum(level, self._clearance)])
-        moved = np.concatenate([X, X])
+    def _moved(self, X: Array, goals: Array) -> Array:
+        """The nearest points with these levels."""
+        rise = unit_rise(self._level, X)
         for _ in range(3):
-            moved += (goals.ravel() - self._level(moved))[:, None] * np.concatenate([normal, normal])
-        return self._base.at(np.clip(moved, -0.5, 1.5)).mean.reshape(2, -1)
-
-
-@dataclass(frozen=True)
-class _JumpBelief:
-    base: Belief
-    mean: Array
-    deviations: Array
-
-    @cached_property
-    def variance(self) -> Array:
-        return self.base.variance + np.einsum("km,km->m", self.deviations, self.deviations)
-
-    @property
-    def noise(self) -> Array:
-        return self.base.noise
-
-    def covariance(self, other: _JumpBelief, /) -> Array:
-        return self.base.covariance(other.base) + self.deviations.T @ other.deviations
+            X = np.clip(X + (goals - self._level(X))[:, None] * rise, -0.5, 1.5)
+        return X

@@ -18,6 +18,7 @@ from doe_plugins.surrogates.fronts.structure import FRONTS, Part, Structure
 MOST_FRONTS = 3
 MOST_BUMPS = 3
 _ADDITIVE_INPUTS = 12
+_FEW_INPUTS = 6
 
 
 Move = Callable[[Candidate], Iterator[Structure]]
@@ -38,10 +39,14 @@ def _smooth_bases(parent: Candidate) -> list[Structure]:
 
 def add_step(parent: Candidate) -> Iterator[Structure]:
     if len(parent.structure.of(*FRONTS)) < MOST_FRONTS:
-        bases = _smooth_bases(parent)
+        # A plane that is free in many inputs can part any runs, so it starts from those that stand out.
+        bases, least = (
+            _smooth_bases(parent),
+            parent.rng.uniform(0.1, 0.3) * (parent.structure.dim > _FEW_INPUTS),
+        )
         for at, (anchor, normal) in enumerate(plane_guesses(parent.mean, parent.X, parent.y, parent.rng)):
             for base, width in zip(bases, (0.04, 0.12) if at % 4 < 2 else (0.12, 0.04), strict=True):
-                yield base.edited([], _front("step", *plane(anchor, normal), 0.8, width))
+                yield base.edited([], _front("step", *plane(anchor, normal, least), 0.8, width))
 
 
 def add_contour(parent: Candidate) -> Iterator[Structure]:
@@ -86,16 +91,15 @@ def _with_terms(part: Part, terms: list[Term]) -> Part:
 
 
 def _grown(parent: Candidate, forms: list[tuple[int, bool]]) -> Iterator[Structure]:
-    """Give a front the terms of one of these forms: a degree, and whether it stays a graph over its pivot."""
+    """Give a front the terms of one of these forms: a degree, and whether it is a graph over its pivot."""
     for part in parent.pick(*FRONTS):
         assert part.surface
-        pivot, room = part.surface.pivot, len(parent.y) // 4
+        pivot = part.surface.pivot
         have = {*part.surface.terms, (pivot,)}
         for form in parent.rng.permutation(len(forms)):
             degree, graph = forms[form]
             terms = parent.terms(degree, pivot if graph else None)
-            # Where many inputs are idle, their linear terms would cost more than a bend gains.
-            new = [term for term in terms if term not in have and (len(term) > 1 or len(terms) <= room)]
+            new = [term for term in terms if term not in have]
             if new:
                 yield parent.structure.edited([part], _with_terms(part, sorted(have.union(new))))
                 return
@@ -242,7 +246,9 @@ def _other_profile(parent: Candidate, towards: int) -> Iterator[Structure]:
     """A smoother profile explains the same runs with shorter lengths, so several are tried."""
     profiles = list(PROFILES)
     if 0 <= (at := profiles.index(parent.structure.profile) + towards) < len(profiles):
-        for by in (0.0, 0.7, 1.4, 2.1):
+        # A rough profile fits a smooth response with very long lengths, which must come back to the cube's.
+        far = max(0.0, -parent.structure.base.theta[: parent.structure.dim].max()) if towards > 0 else 0.0
+        for by in (0.0, 0.7, 1.4) if far < 1 else (far / 2, far - 0.5, far + 0.5):
             for noise in (-20.0, -11.0):
                 yield replace(parent.structure.zoomed(by * towards), profile=profiles[at]).with_noise(noise)
 

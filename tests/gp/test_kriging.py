@@ -1,0 +1,79 @@
+import numpy as np
+import pytest
+import scipy.optimize
+from numpy.testing import assert_allclose
+from sklearn.gaussian_process import GaussianProcessRegressor
+from sklearn.gaussian_process.kernels import ConstantKernel, Matern
+from threadpoolctl import threadpool_info
+
+from doe_engine.gp.kriging import Kriging
+from doe_engine.gp.likelihood import Likelihood
+from doe_engine.gp.profiles import PROFILES
+from doe_engine.gp.stationary import learn_stationary, stationary_process
+
+rng = np.random.default_rng(0)
+X, NEW = rng.random((30, 2)), rng.random((9, 2))
+Y = np.sin(5 * X[:, 0]) * np.cos(3 * X[:, 1]) + 4
+PROCESS, THETA = stationary_process("matern52", 2), np.array([0.8, 0.3, -8.0])
+
+
+def test_the_posterior_agrees_with_scikit_learn():
+    kriging = Kriging(PROCESS, THETA, X, Y)
+    # An unknown mean is the limit of a constant term of great variance.
+    kernel = Matern(np.exp(-THETA[:2]), nu=2.5) + ConstantKernel(1e6)
+    other = GaussianProcessRegressor(kernel, alpha=np.exp(THETA[2]), optimizer=None).fit(X, Y)
+    mean, covariance = other.predict(NEW, return_cov=True)
+    belief = kriging.at(NEW)
+    assert_allclose(belief.mean, mean, atol=1e-5)
+    assert_allclose(belief.variance / kriging.variance, covariance.diagonal(), atol=1e-7)
+    assert_allclose(belief.covariance(kriging.at(NEW[:4])) / kriging.variance, covariance[:, :4], atol=1e-7)
+
+
+def test_the_likelihood_is_that_of_the_contrasts():
+    def of_differences(K):
+        A = np.diff(np.eye(len(Y)), axis=0)
+        C = A @ K @ A.T
+        return (np.linalg.slogdet(C)[1] + 29 * np.log(A @ Y @ np.linalg.solve(C, A @ Y))) / 2
+
+    first, second = (PROCESS.gram(theta, X).K for theta in (THETA, THETA + 0.5))
+    ours = [Likelihood(K.copy(), Y, np.ones((30, 1))).value for K in (first, second)]
+    assert_allclose(ours[0] - ours[1], of_differences(first) - of_differences(second))
+
+
+def test_closed_form_leave_one_out_agrees_with_refits():
+    likelihood = Kriging(PROCESS, THETA, X, Y).likelihood
+    precision = likelihood.precision_diagonal()
+    for row in range(30):
+        rest = Kriging(PROCESS, THETA, np.delete(X, row, 0), np.delete(Y, row))
+        belief = rest.at(X[[row]])
+        assert_allclose(likelihood.alpha[row] / precision[row], Y[row] - belief.mean[0], rtol=1e-6)
+        assert_allclose(1 / precision[row], (belief.variance + belief.noise)[0] / rest.variance, rtol=1e-6)
+
+
+def test_allowing_for_the_fit_of_theta_only_widens_the_residuals():
+    kriging = Kriging(PROCESS, THETA, X, Y)
+    plain = kriging.likelihood.alpha / kriging.likelihood.precision_diagonal()
+    assert (kriging.leave_one_out()[0] / plain > 1).all()
+
+
+def test_the_variance_from_theta_agrees_with_differences_of_the_mean():
+    kriging, spread = Kriging(PROCESS, THETA, X, Y), PROCESS.prior.spread
+    steps = 1e-6 * np.diag(spread)
+    means = [[Kriging(PROCESS, THETA + s * h, X, Y).at(NEW).mean for h in steps] for s in (1, -1)]
+    J = np.subtract(*means) / 2e-6
+    precision = PROCESS.learn(X, Y, THETA, steps=0).precision
+    assert_allclose(kriging.variance_from_theta(NEW), np.diag(J.T @ np.linalg.solve(precision, J)), rtol=1e-3)
+
+
+@pytest.mark.parametrize("profile", PROFILES)
+def test_the_fit_is_an_optimum_that_scipy_cannot_better(profile):
+    process, y = stationary_process(profile, 2), Y + 0.02 * np.random.default_rng(1).standard_normal(30)
+    found, objective, prior = learn_stationary(process, X, y, rng), process.objective(X, y), process.prior
+    polished = scipy.optimize.minimize(
+        lambda theta: objective(theta)[0] + prior.penalty(theta), found.theta, method="Nelder-Mead"
+    )
+    assert found.value < polished.fun + 0.1
+
+
+def test_blas_runs_on_one_thread_while_limited():
+    assert {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"} == {1}
