@@ -15,6 +15,7 @@ Term = tuple[int, ...]
 """A monomial, as the inputs that it multiplies."""
 
 _FARTHEST = 3.0  # Added runs may lie far outside the cube, where an exponential would overflow.
+_SMALLER = Prior.of(-2.0, 3.0, -16.0, 10.0)
 
 
 class Stretch:
@@ -52,8 +53,8 @@ class _OneColumn:
 class Level(_OneColumn):
     """A constant: as a log envelope, the size of one term of a sum."""
 
-    def __init__(self) -> None:
-        super().__init__(Prior.of(-2.0, 3.0, -16.0, 10.0))
+    def __init__(self, prior: Prior = _SMALLER) -> None:
+        super().__init__(prior)
 
     def __call__(self, theta: Array, X: Array) -> Array:
         return np.full((len(X), 1), theta[0])

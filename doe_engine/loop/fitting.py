@@ -25,6 +25,8 @@ NEW_STATE: State = {"parameters": None, "counts": [], "forecasts": [], "misses":
 MANY_RUNS = 100
 """Below this many results of the target, each new one is learnt from."""
 _MISSES_KEPT = 20
+_FADING = 0.85
+_USUAL_MISS = 0.85  # About the mean of |z| for a normal z.
 _SURPRISE = 8.0  # standard deviations
 _SURVEY = (1024, 4096, 8192)
 _EFFECTIVE_POINTS = 40
@@ -64,11 +66,10 @@ def is_due(learnt_from: list[int], counts: list[int], surprised: bool) -> bool:
 
 def widening(misses: list[float]) -> float:
     """The factor that makes the surrogate's intervals as wide as its latest true tests call for."""
-    # A high quantile, unlike a mean square, forgets one surprise that the model has since learnt from.
-    if not misses:
-        return 1.0
-    observed = max(float(np.quantile(misses, 0.75)) / 1.15, 0.3)
-    return float(observed ** (len(misses) / (len(misses) + 5)))
+    # The model improves quickly, so old tests fade. One surprise counts for little, as it was learnt from.
+    weights = _FADING ** np.arange(len(misses))[::-1]
+    usual = (weights @ np.minimum(misses, _SURPRISE) + _USUAL_MISS) / (weights.sum() + 1)
+    return float((usual / _USUAL_MISS) ** 0.8)
 
 
 @dataclass(frozen=True)

@@ -50,6 +50,8 @@ class SurrogatePlugin(Plugin):
 
     multi_source: ClassVar[bool] = False
     """Whether it learns from cheap sources. If not, its data hold the target alone."""
+    contends: ClassVar[bool] = True
+    """Whether `auto` should try it, which costs a fit now and then in every default campaign."""
 
     @abstractmethod
     def learn(self, data: Data, start: Parameters | None, rng: np.random.Generator) -> Parameters: ...

@@ -88,6 +88,7 @@ class AutoSurrogate(SurrogatePlugin):
             name
             for name, kind in self._catalogue.surrogates.items()
             if name not in (self.name, _favourite(data))
+            and kind.contends
             and kind.multi_source == (len(data) > 1)
             and not any(field.is_required() for field in kind.model_fields.values())
         ]
@@ -101,7 +102,7 @@ class AutoSurrogate(SurrogatePlugin):
         bar: float,
         rng: np.random.Generator,
     ) -> tuple[Parameters, float] | None:
-        """A challenger's parameters and risk, if it is good enough to count beside a favourite of risk `bar`."""
+        """A challenger's parameters and risk, if it would get any weight beside a risk of `bar`."""
 
         def counts(expected: float) -> bool:
             return bool(np.isfinite(expected) and blend_weights(np.array([bar, expected]))[1] > 0)
@@ -120,7 +121,7 @@ class AutoSurrogate(SurrogatePlugin):
         return parameters, expected
 
     def _risk(self, name: str, data: Data, parameters: Parameters) -> float:
-        """With the variances put on the footing of the residuals, so that no model gains by false confidence."""
+        """With the variances scaled to the residuals, so that no model gains by false confidence."""
         posterior = self._member(name).fit(data, parameters)
         residuals, variances = posterior.leave_one_out()
         spread = predict(posterior, probes(data[TARGET].X.shape[1]))[1]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -21,7 +20,7 @@ from doe_plugins.surrogates.fronts.jumps import jumps, with_jumps
 from doe_plugins.surrogates.fronts.sides import monomials
 from doe_plugins.surrogates.fronts.structure import Part, Structure
 
-KAPPA, ETA = float(os.environ.get("KAPPA", 0)), float(os.environ.get("ETA", 0))
+_FEW_RUNS = 8
 _IDLE = 0.04  # An input with less than this share of the main one's influence gets no term in a surface.
 _CURVED_INPUTS = {1: 0, 2: 5, 3: 3, 4: 2, 5: 1}  # The most inputs that a surface of each degree bends along.
 
@@ -41,9 +40,9 @@ class Candidate:
 
     @cached_property
     def risk(self) -> float:
-        """The error to expect. It picks the structures that predict.
+        """The error to expect, up to a factor that all structures share. It picks the structures that predict.
 
-        The evidence would not do for that: it gains as much from a tenth of the error where the response is
+        The evidence alone would not do: it gains as much from a tenth of the error where the response is
         flat and the error nil, as where the error is large.
         """
         X, kriging = probes(self.structure.dim), self.kriging
@@ -54,7 +53,7 @@ class Candidate:
         # Few runs make both tests noisy, and then the evidence is the better judge.
         surprise = self.cost - (len(self.y) - 1) * np.log(self.y.std()) if not is_flat(self.y) else 0.0
         return risk(self.residuals, variances) * float(
-            np.exp(surprise * (_FEW_RUNS / (len(self.y) + 8)) ** 2)
+            np.exp(surprise * (_FEW_RUNS / (len(self.y) + _FEW_RUNS)) ** 2)
         )
 
     @property
