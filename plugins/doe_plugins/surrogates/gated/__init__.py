@@ -8,12 +8,13 @@ import numpy as np
 
 from doe_engine.gp.posterior import MOST_EXACT
 from doe_engine.plugin import TARGET, Array, Data, Findings, Parameters, Posterior
-from doe_engine.plugin.compose import Blend, Described, Rescaled
+from doe_engine.plugin.calibration import Calibrated
+from doe_engine.plugin.compose import Blend, Described
 from doe_plugins.surrogates.gated import accounts, search
 from doe_plugins.surrogates.gated.accounts import DESCRIPTIONS, ONE_SOURCE, Account
 from doe_plugins.surrogates.gated.regimes import learn_regimes
 from doe_plugins.surrogates.gated.weighing import score, weigh
-from doe_plugins.surrogates.sources.report import describe, probes
+from doe_plugins.surrogates.sources.report import describe
 from doe_plugins.surrogates.sources.separate import GROWTH, MultiSource, Source, informative
 
 _MOST_GROWTH = 5.0
@@ -34,29 +35,32 @@ class Gated(MultiSource):
         target = donors.pop(TARGET)
         if not donors:
             return learnt | {"lag": 1.0}
-        X, before = probes(data[TARGET].X.shape[1]), start or learnt
-        scores = {"alone": score(target.posterior, X)}
+        before = start or learnt
+        scores = {"alone": score(target.posterior, data)}
         for pool in search.candidates(data, donors, before.get("pool")):
             account, variance = accounts.pooled(data, pool)
-            scored = score(account.posterior, X)
+            scored = score(account.posterior, data)
             if "pool" not in scores or scored < scores["pool"]:
                 scores["pool"], learnt["pool"] = scored, pool | {"variance": variance}
         if len(donors) > 1:
             learnt["regimes"] = learn_regimes(data[TARGET], donors)
         for name, link in accounts.links(data, donors, learnt).items():
             learnt["links"][name] = link.learn(before["links"].get(name))
-            scores[name] = score(accounts.linked(data, link, learnt["links"][name]).posterior, X)
+            scores[name] = score(accounts.linked(data, link, learnt["links"][name]).posterior, data)
         lag = min(scores[name].risk for name in learnt["links"]) / min(scores.values()).risk
-        return learnt | {"accounts": weigh(scores), "lag": float(np.sqrt(lag))}
+        return learnt | {"accounts": weigh(scores), "lag": lag}
 
     def fit(self, data: Data, parameters: Parameters) -> Posterior:
         sources = self._sources(data, parameters["sources"])
         if not parameters["links"]:
             return sources[TARGET].alone(len(data))
         chosen = {name: _account(name, data, sources, parameters) for name in parameters["accounts"]}
-        weights, widenings = np.transpose(list(parameters["accounts"].values()))
+        weights, understated = np.transpose(list(parameters["accounts"].values()))
+        dim = data[TARGET].X.shape[1]
+        # The target's own model answers for its own intervals.
         parts = [
-            Rescaled(account.posterior, w) for account, w in zip(chosen.values(), widenings, strict=True)
+            account.posterior if name == "alone" else Calibrated(account.posterior, dim, factor)
+            for (name, account), factor in zip(chosen.items(), understated, strict=True)
         ]
         blend = Blend(parts, weights)
 
@@ -64,7 +68,7 @@ class Gated(MultiSource):
             return np.asarray(np.average([account.trust(X) for account in chosen.values()], 0, weights))
 
         def tell() -> Findings:
-            return describe(_summary(parameters), blend, trust, sources, data[TARGET].X.shape[1])
+            return describe(_summary(parameters), blend, trust, sources, dim)
 
         return Described(blend, tell)
 

@@ -15,19 +15,19 @@ from doe_plugins.surrogates.sources.transfer import expected_ratio, usual
 
 _MOST_LEARNT = 600
 """Cheap runs that θ is learnt from."""
-_GROWTH = 1.5
-"""Of any source's runs, after which a fresh search competes with the earlier fit."""
+_FEW = 300  # Runs in all. Up to here a search is quick, and its outcome still changes as runs come.
 
 
 def candidates(data: Data, donors: Mapping[int, Source], start: Parameters | None) -> list[Parameters]:
-    """The earlier fit brought up to date, a fresh one if that is due, or both."""
+    """The earlier fit brought up to date, a fresh one if some source's runs have grown enough, or both."""
     sources = [TARGET, *donors]
     counts = [len(data[j].y) for j in sources]
     if not start or start["sources"] != sources:
         return [_search(data, donors) | {"searched": counts}]
-    theta = _refine(Pool.of(data, start), start["profile"], np.array(start["theta"]), steps=5).theta
+    growth, steps = (1.2, 10) if sum(counts) <= _FEW else (1.6, 4)
+    theta = _refine(Pool.of(data, start), start["profile"], np.array(start["theta"]), steps=steps).theta
     resumed = start | {"theta": theta.tolist()}
-    if all(now < _GROWTH * then for now, then in zip(counts, start["searched"], strict=True)):
+    if all(now < growth * then for now, then in zip(counts, start["searched"], strict=True)):
         return [resumed]
     return [found | {"searched": counts} for found in (resumed, _search(data, donors))]
 

@@ -7,32 +7,34 @@ from typing import NamedTuple
 
 import numpy as np
 
-from doe_engine.plugin import Array, Posterior
-
-_SHARPNESS = 2
-_CAUTION = 1.5  # The runs that test an account also chose it, and seldom fall where it is worst.
-_LEAST_WEIGHT = 0.05  # Of the best account's. Smaller ones would cost time and change little.
+from doe_engine.plugin import TARGET, Data, Posterior
+from doe_engine.plugin.calibration import blend_weights, probes, understatement
+from doe_engine.plugin.derived import predict
+from doe_plugins.surrogates.sources.separate import spread
 
 
 class Score(NamedTuple):
     risk: float
-    """The squared error to expect, up to a factor that all accounts share."""
-    widening: float
-    """What its standard deviations are to be multiplied by."""
+    """The error to expect, up to a factor that all accounts share."""
+    understated: float
+    """By what factor its standard deviations are too small."""
 
 
-def score(posterior: Posterior, X: Array) -> Score:
-    """From the leave-one-out residuals, and from the variance at points X, where no run tests it."""
-    residual, variance = posterior.leave_one_out()
-    belief = posterior.at(X)
-    widening = _CAUTION * float(np.sqrt((np.sum(residual**2 / variance) + 4) / (len(residual) + 2)))
-    return Score(float(np.mean(np.abs(residual)) ** 2 + np.mean(belief.variance + belief.noise)), widening)
+def score(posterior: Posterior, data: Data) -> Score:
+    """From the leave-one-out residuals, and from the variance between the runs, where nothing tests it."""
+    residuals, variances = posterior.leave_one_out()
+    mean, between = predict(posterior, probes(data[TARGET].X.shape[1]))
+    missed, deviation = np.abs(residuals).mean(), np.sqrt(between).mean()
+    # A scale, an offset and a slope fit any three runs, so that few cannot vouch for an account.
+    untested = max(4 - len(residuals), 0) / 8 * max(mean.std(), spread(data[TARGET].y))
+    # A residual's variance counts the doubt about θ and a prediction's does not, so the residuals are also
+    # held against the predictions' deviations. That overstates it, as they come from one run fewer.
+    factors = understatement(residuals, variances), 0.9 * np.sqrt(missed / deviation), untested / deviation
+    return Score(float(np.sqrt(missed**2 + between.mean() + untested**2)), float(max(factors)))
 
 
 def weigh(scores: Mapping[str, Score]) -> dict[str, list[float]]:
-    """The weight and widening of the accounts that count, from the best to the worst."""
-    ranking = sorted(scores, key=lambda name: scores[name].risk)
-    weights = {name: (scores[ranking[0]].risk / scores[name].risk) ** _SHARPNESS for name in ranking}
-    kept = [name for name in ranking if weights[name] > _LEAST_WEIGHT][:3]
-    total = sum(weights[name] for name in kept)
-    return {name: [weights[name] / total, scores[name].widening] for name in kept}
+    """The weight and understatement of the accounts that count, from the best to the worst."""
+    ranking = sorted(scores, key=scores.__getitem__)
+    weights = blend_weights(np.array([scores[name].risk for name in ranking])).tolist()
+    return {name: [w, scores[name].understated] for name, w in zip(ranking, weights, strict=True) if w}

@@ -6,18 +6,13 @@ from collections.abc import Callable, Iterable, Mapping
 
 import numpy as np
 
-from doe_engine.plugin import Array, Findings, Posterior
+from doe_engine.plugin import TARGET, Array, Findings, Front, Posterior
+from doe_engine.plugin.calibration import probes
 from doe_engine.plugin.derived import findings, moments
 from doe_plugins.surrogates.sources.separate import Source
 
 TOLERANCE = 0.3
 """A source is trusted by half where its error is this share of the variation that it explains."""
-
-
-def probes(dim: int, count: int = 256) -> Array:
-    """The same points of the cube each time, with one in each slice of every input."""
-    rng = np.random.default_rng(0)
-    return (rng.permuted(np.tile(np.arange(count), (dim, 1)), axis=1).T + 0.5) / count
 
 
 def shares(odds: Array, sources: Iterable[int], count: int) -> Array:
@@ -28,26 +23,38 @@ def shares(odds: Array, sources: Iterable[int], count: int) -> Array:
 
 
 def describe(
-    summary: str,
-    posterior: Posterior,
-    trust: Callable[[Array], Array],
-    sources: Mapping[int, Source],
-    dim: int,
+    summary: str, posterior: Posterior, use: Callable[[Array], Array], sources: Mapping[int, Source], dim: int
 ) -> Findings:
-    """A source's contribution is its trust, averaged with the prediction's squared deviation as the weight.
+    """`use` gives each source's share of the prediction. A source is trusted only where it has runs too.
 
-    A front in a source's own model is the target's if that source is trusted along it. So the edge of the
-    region where a source holds, which is a front of that source alone, is not reported.
+    A source's contribution is its trust, averaged with the prediction's squared deviation as the weight.
     """
+
+    def trust(X: Array) -> Array:
+        trusted = use(X)
+        for j in sources.keys() - {TARGET}:
+            trusted[:, j] *= sources[j].covers(X)
+        trusted[:, TARGET] = np.maximum(1 - trusted[:, 1:].sum(axis=1), 0)
+        return trusted
+
     X = probes(dim, 1024)
     (mean, _, noise), trusted = moments(posterior, X), trust(X)
     contributions = np.average(trusted, axis=0, weights=np.square(mean - mean.mean()) + noise)
+    ranked = {j: sources[j] for j in sorted(sources, key=lambda j: -contributions[j])}
+    return Findings(summary, _shared_fronts(ranked, X, trusted), trust, tuple(contributions.tolist()))
+
+
+def _shared_fronts(sources: Mapping[int, Source], X: Array, trusted: Array) -> tuple[Front, ...]:
+    """The fronts of the sources' own models along which they are trusted, each only once.
+
+    So the edge of the region where a source holds, which is a front of that source alone, is left out.
+    """
     fronts, taken = [], np.zeros(len(X), dtype=bool)
-    for j in sorted(sources, key=lambda j: -contributions[j]):
+    for j, source in sources.items():
         earlier = taken.copy()
-        for front in findings(sources[j].posterior).fronts:
+        for front in findings(source.posterior).fronts:
             near = np.argsort(np.abs(front.level(X)))[: len(X) // 16]
             if trusted[near, j].mean() > 1 / 3 and earlier[near].mean() < 1 / 2:
                 fronts.append(front)
                 taken[near] = True
-    return Findings(summary, tuple(fronts), trust, tuple(contributions.tolist()))
+    return tuple(fronts)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -70,13 +71,33 @@ class Source:
 
         return Described(Unrelated(self.posterior), tell)
 
+    @cached_property
+    def _left_out(self) -> tuple[Array, Array]:
+        return self.posterior.leave_one_out()
+
+    def covers(self, X: Array) -> Array:
+        """One among the runs, and falling to zero beyond the widest gaps between them."""
+        tree, gap = self._spacing
+        return np.asarray(np.exp(-np.square(np.maximum(tree.query(X)[0] / gap - 1.5, 0))))
+
+    @cached_property
+    def _spacing(self) -> tuple[KDTree, float]:
+        tree = KDTree(np.unique(self.runs.X, axis=0))
+        gaps = tree.query(tree.data[:: 1 + tree.n // 2000], 2)[0][:, 1]
+        return tree, float(np.quantile(gaps, 0.99, method="higher"))
+
     def held_out(self, X: Array) -> tuple[Array, Array]:
         """How much the mean falls, and the variance rises, at each point if a run there is forgotten."""
         if len(self.runs.y) > _MOST_HELD_OUT or (rows := twins(X, self.runs.X)).max() < 0:
             return np.zeros(len(X)), np.zeros(len(X))
-        residual, variance = (part[rows] for part in self.posterior.leave_one_out())
+        residual, variance = (part[rows] for part in self._left_out)
         share = np.where(rows >= 0, np.maximum(1 - self.posterior.at(X).noise / variance, 0), 0)
         return share * residual, share**2 * variance
+
+
+_latest: dict[int, tuple[object, Source]] = {}
+"""The last model of each source, with all that it depends on. Most asks find most sources unchanged, and a
+large one takes seconds to condition."""
 
 
 class MultiSource(SurrogatePlugin):
@@ -119,11 +140,14 @@ class MultiSource(SurrogatePlugin):
         return learnt
 
     def _sources(self, data: Data, learnt: Parameters) -> dict[int, Source]:
-        fit = self._model.fit
-        return {
-            int(j): Source(data[int(j)], partial(fit, [data[int(j)]], one["parameters"]))
-            for j, one in learnt.items()
-        }
+        model, sources = self._model, {}
+        for j, parameters in ((int(name), one["parameters"]) for name, one in learnt.items()):
+            key = type(model), model.choice(), json.dumps(parameters), *(part.tobytes() for part in data[j])
+            latest = _latest.get(j)
+            if not latest or latest[0] != key:
+                latest = _latest[j] = key, Source(data[j], partial(model.fit, [data[j]], parameters))
+            sources[j] = latest[1]
+        return sources
 
 
 @dataclass(frozen=True)
