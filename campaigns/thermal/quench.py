@@ -21,7 +21,7 @@ def conductivity(temperature: np.ndarray) -> np.ndarray:
 
 
 def finite_differences(transfer: float, time: float) -> dict[str, float]:
-    """Implicit steps from the surface to the mid-plane, on nodes and times that crowd where it changes fast."""
+    """Implicit steps from the surface to the mid-plane, on a grid that is finest at the surface."""
     gaps = np.diff(HALF_THICKNESS * np.linspace(0, 1, NODES) ** 2)
     capacities = CAPACITY * (np.append(gaps, 0) + np.append(0, gaps)) / 2
     temperature = np.full(NODES, START)

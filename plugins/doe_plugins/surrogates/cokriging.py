@@ -19,11 +19,11 @@ from doe_plugins.surrogates.sources.transfer import Link, Transfer
 
 
 class Cokriging(MultiSource):
-    """A chain from the cheapest source to the target, each a multiple of the one before plus a discrepancy."""
+    """A chain from the cheapest source to the target, each a multiple of the last plus a discrepancy."""
 
     name: ClassVar[str] = "cokriging"
     form: Literal["plain", "averaged", "refitted"] = "plain"
-    """`averaged` is the mean of the models that each leave one target run out. `refitted` learns each anew."""
+    """`averaged` is the mean of the models that each leave one target run out. `refitted` relearns each."""
     kernel: ProfileName = "gaussian"
     """The profile of the discrepancies."""
 

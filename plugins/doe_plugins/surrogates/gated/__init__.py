@@ -1,4 +1,4 @@
-"""Our own multi-source model: several accounts of how the sources bear on the target, weighted by their errors."""
+"""Our own multi-source model: rival accounts of the sources, weighted by their errors."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ class Gated(MultiSource):
     name: ClassVar[str] = "gated"
 
     def learn(self, data: Data, start: Parameters | None, rng: np.random.Generator) -> Parameters:
-        # The sources' own models are dear to learn. The further they lag behind the best account, the less often.
+        # The sources' own models are dear, so the further they lag behind, the less often they are learnt.
         growth = min(max(start["lag"], GROWTH), _MOST_GROWTH) if start else GROWTH
         cheap = informative(data) if len(data[TARGET].y) <= MOST_EXACT else []
         models = self._learn_sources(data, [TARGET, *cheap], start, rng, growth)

@@ -1,7 +1,8 @@
 """The covariance of every source's runs together.
 
-Source s gives ρₛ Z(x) + βₛ + bₛ(x) + gₛ(x) Eₛ(x) + noise. Z is the response that all share, bₛ a smooth bias, and
-Eₛ an error that the gate gₛ lets through where the source does not hold. The target has ρ = 1 and no gate.
+Source s gives ρₛ Z(x) + βₛ + bₛ(x) + gₛ(x) Eₛ(x) + noise. Z is the response that all share, bₛ a smooth
+bias, and Eₛ an error that the gate gₛ lets through where the source does not hold. The target has ρ = 1 and
+no gate.
 
 Points carry their source in a last column, and are sorted by it.
 """
@@ -178,7 +179,7 @@ class PooledKernel:
     def errors(self, theta: Array, X: Array) -> Array:
         """For plain points, each cheap source's squared error (m, cheap), over Z's variance.
 
-        A bias counts by how much it changes over a quarter of the cube, since the target's runs mend the rest.
+        A bias counts by its change over a quarter of the cube, since the target's runs mend the rest.
         """
 
         def roughness(at: slice) -> float:

@@ -43,7 +43,7 @@ class Pool:
 
     @cached_property
     def _orders(self) -> list[Indices]:
-        """Each source's rows in the order in which they are kept: those at the target's places, then at random."""
+        """Each source's rows in the order they are kept: those at the target's places, then at random."""
         orders = []
         for X, _ in (self.data[j] for j in self.sources):
             shuffled = np.argsort(np.random.default_rng(0).random(len(X)))

@@ -3,7 +3,7 @@
     levelⱼ(x) = aⱼ + bⱼ·x + γ tⱼ(x) − log(1 + vⱼ(x)/v₀)
 
 tⱼ and vⱼ are source j's mean and variance in the target's spreads. Through γ the weights see how the sources
-disagree: formulas for the two limits of a process often hand over where they cross, to the lower or the higher.
+disagree: formulas for the two limits of a process often hand over where they cross.
 """
 
 from __future__ import annotations

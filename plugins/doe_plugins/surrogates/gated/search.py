@@ -33,7 +33,7 @@ def candidates(data: Data, donors: Mapping[int, Source], start: Parameters | Non
 
 
 def _search(data: Data, donors: Mapping[int, Source]) -> Parameters:
-    """Fit more and more of the runs. The first fit takes the Matérn profile, which forgives a misplaced gate."""
+    """Fit more and more of the runs. The Matérn profile comes first, as it forgives a misplaced gate."""
     X, y = data[TARGET]
     expected = [1.0, *(expected_ratio(data[TARGET], donor) for donor in donors.values())]
     pool = Pool(data, [TARGET, *donors], expected)
@@ -53,7 +53,7 @@ def _search(data: Data, donors: Mapping[int, Source]) -> Parameters:
 
 
 def _wrongness(differences: Array) -> Array:
-    """Levels for a gate: positive where a source's difference from the target is far from its commonest value."""
+    """Levels for a gate: positive where a source's difference from the target is unusual."""
     size = np.log(np.abs(differences - usual(differences)) + 0.03)
     return np.asarray(1.5 * (size - (size.max() + size.mean()) / 2))
 

@@ -30,7 +30,7 @@ class Mixture(MultiSource):
 
     name: ClassVar[str] = "mixture"
     alpha: float = Field(0.15, gt=0)
-    """A source is reliable where it differs from the target by less than this share of the target's range."""
+    """A source is reliable where it is within this share of the target's range."""
     blur: float = Field(0.25, ge=0)
     """The standard deviation of the boundary's shift, over the mean distance between neighbouring runs."""
     shifts: int = Field(48, ge=1, le=1000)

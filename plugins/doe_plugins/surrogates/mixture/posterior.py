@@ -1,4 +1,4 @@
-"""The moments of Z(x) = Σ πⱼ(x, ε) Zⱼ(x), for independent experts Zⱼ and memberships π under a random shift ε."""
+"""The moments of Z(x) = Σ πⱼ(x, ε) Zⱼ(x), for independent experts Zⱼ and a random shift ε."""
 
 from __future__ import annotations
 

@@ -51,7 +51,7 @@ class Slope:
 def size_prior(runs: float = np.inf) -> Prior:
     """On a term's log size, where the output's spread is one.
 
-    A term that only a few runs can show is held above exp(−runs/2): they could agree with its absence by chance.
+    A term that only these runs can show is held above exp(−runs/2), since few could hide it by chance.
     """
     return Prior.of(-2.0, 2.5, max(-runs / 2, -14.0), 5.0)
 

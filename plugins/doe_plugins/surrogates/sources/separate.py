@@ -128,15 +128,18 @@ class MultiSource(SurrogatePlugin):
         rng: np.random.Generator,
         growth: float = GROWTH,
     ) -> Parameters:
-        """Learn the wanted sources' models. A cheap one is learnt again once its runs have grown by `growth`."""
+        """Learn the wanted sources' models. A cheap one waits until its runs have grown by `growth`."""
         model, learnt = self._model, {}
         for j in wanted:
-            runs, before = len(data[j].y), start["sources"].get(str(j)) if start else None
-            if before and before["runs"] <= runs <= before["runs"] * (1 if j == TARGET else growth):
+            y, before = data[j].y, start["sources"].get(str(j)) if start else None
+            # A source that is added on resuming takes another's number.
+            if before and before["result"] not in y:
+                before = None
+            if before and before["runs"] <= len(y) <= before["runs"] * (1 if j == TARGET else growth):
                 learnt[str(j)] = before
             else:
                 parameters = model.learn([data[j]], before and before["parameters"], rng)
-                learnt[str(j)] = {"runs": runs, "parameters": parameters}
+                learnt[str(j)] = {"runs": len(y), "result": float(y[0]), "parameters": parameters}
         return learnt
 
     def _sources(self, data: Data, learnt: Parameters) -> dict[int, Source]:

@@ -26,8 +26,8 @@ from doe_plugins.surrogates.sources.separate import Blank, Source, spread
 _MOST_LEARNT = 250  # Of the target's runs.
 
 Weights = Callable[[Array, Sequence[Belief]], tuple[Array, Array]]
-"""From points (m, d) and the sources' beliefs there to w (m, sources), and to how much the target moves (m, p)
-for a prior standard deviation of each parameter of w that is in doubt."""
+"""From points (m, d) and the sources' beliefs there to w (m, sources), and to how far the target moves
+(m, p) for a prior standard deviation of each parameter of w that is in doubt."""
 
 
 def equal_weights(X: Array, beliefs: Sequence[Belief]) -> tuple[Array, Array]:
@@ -126,8 +126,8 @@ class Link:
 class Regression:
     """The target's runs as a linear model, in units of their spread.
 
-    The trend is 1, each wⱼμⱼ, each wⱼ (an offset where that source counts) and what w's parameters move. Every coefficient but the
-    first has a normal prior, which enters as one more observation. So two runs are enough.
+    The trend is 1, each wⱼμⱼ, each wⱼ (an offset where that source counts) and what w's parameters move.
+    Every coefficient but the first has a normal prior, which enters as one more observation.
     """
 
     def __init__(self, link: Link, learnt: Parameters) -> None:

@@ -18,7 +18,7 @@ def _one_thread():
 
 @pytest.fixture(scope="session")
 def learn():
-    """From a surrogate's name, (X, y) by source and options, to the surrogate, its data and its parameters."""
+    """From a surrogate's name, (X, y) by source and options, to the surrogate, data and parameters."""
     registry = Registry()
 
     def learn(name, data, start=None, **options):

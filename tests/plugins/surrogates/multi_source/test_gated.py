@@ -55,7 +55,7 @@ def test_the_pooled_kernel_predicts_with_the_covariance_that_it_fits(small_pool)
 
 
 def test_leaving_a_run_out_also_leaves_out_the_cheap_run_at_its_place(small_pool):
-    pool, process, theta = small_pool
+    pool, _, theta = small_pool
     learnt = {"profile": "matern52", "theta": theta}
     pooled, (X, y) = Pooled(pool, learnt), pool.data[0]
     # With no room to move, θ has no leverage.
