@@ -12,8 +12,10 @@ from doe_engine import Campaign
 CAMPAIGNS = Path(__file__).parents[2] / "campaigns"
 
 
-def run_copy(doe, name):
+def run_copy(doe, name, addition=""):
     shutil.copytree(CAMPAIGNS / name, name, ignore=shutil.ignore_patterns("*.zarr*", "*.runs"))
+    with open(f"{name}/campaign.yaml", "a") as file:
+        file.write(addition)
     doe("run", f"{name}/campaign.yaml")
     return Campaign.open(f"{name}/campaign.zarr")
 
@@ -30,7 +32,7 @@ def test_the_demo_learns_on_which_side_of_its_front_an_arch_is(doe):
 
 @pytest.mark.skipif(not shutil.which("ngspice"), reason="ngspice is not installed")
 def test_the_regulator_is_learnt_from_ngspice(doe):
-    campaign = run_copy(doe, "ngspice-regulator")
+    campaign = run_copy(doe, "ngspice-regulator", "surrogate: stationary")
     assert campaign.counts["done"] == 60
     # Below the knee the output is the supply less a diode's drop, and above it the Zener voltage less that.
     vout = campaign.predict({"supply": [4, 12], "load": [300, 300], "bias": [300, 300]}, "vout").mean
