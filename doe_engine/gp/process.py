@@ -92,6 +92,13 @@ class Process:
 
         return evaluate
 
+    def value(self, theta: Array, X: Array, y: Array) -> float:
+        """The negative log of likelihood times prior, to compare starts by; infinite if K is singular."""
+        try:
+            return self.objective(X, y)(theta)[0] + self.prior.penalty(theta)
+        except np.linalg.LinAlgError:
+            return np.inf
+
     def learn(self, X: Array, y: Array, start: Array, *, steps: int = 40, tolerance: float = 0.02) -> Optimum:
         """The most probable θ near `start`. The trend must hold a constant."""
         if is_flat(y):

@@ -10,13 +10,18 @@ from doe_engine.gp.maps import Scale
 from doe_engine.gp.optimise import Optimum
 from doe_engine.gp.process import NOISE_START, Process
 from doe_engine.gp.profiles import PROFILES
+from doe_engine.gp.separable import Separable
 
 MOST_LEARNT = 1200
 """Hyperparameters come from at most this many runs; more would hardly move them."""
-_FEW = 150  # Up to this many runs, several starts cost little.
+_FEW = 150  # Up to this many runs, a fresh start costs little.
+_VERY_FEW = 60  # Up to this many, the likelihood often has a second optimum, a rough or noisy one.
 
 
-def stationary_process(profile: str, dim: int) -> Process:
+def stationary_process(profile: str, dim: int, *, separable: bool = False) -> Process:
+    # The Gaussian profile is a product over the inputs as it is.
+    if separable and profile != "gaussian":
+        return Process(Separable(profile, dim))
     return Process(Radial(PROFILES[profile], Scale(dim)))
 
 
@@ -36,9 +41,13 @@ def learn_stationary(
     if len(y) > _FEW:
         if start is None:
             start = learn_stationary(process, *thinned(X, y, len(y) // 3, rng), rng).theta
+        else:
+            # A noise that has sunk to nothing never rises by descent, so a noisier start gets its chance.
+            noisier = np.append(start[:-1], NOISE_START + 4)
+            start = min(start, noisier, key=lambda theta: process.value(theta, X, y))
         return refine(process, X, y, start)
     rough = np.append(process.start[:-1] + 1.2, NOISE_START + 4)
-    starts = [process.start, rough if start is None else start]
+    starts = [process.start, *([start] if start is not None else [rough] if len(y) <= _VERY_FEW else [])]
     return min((process.learn(X, y, theta) for theta in starts), key=lambda optimum: optimum.value)
 
 

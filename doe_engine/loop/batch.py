@@ -17,7 +17,7 @@ def affordable(problem: Problem, spent: float) -> Mask:
         problem.surrogate.multi_source | (np.arange(len(problem.costs)) == 0)
     )
     within: Mask = spent + problem.costs <= problem.budget * (1 + _ROUNDING)
-    return learnt & within
+    return np.asarray(learnt & within)
 
 
 class Batch:

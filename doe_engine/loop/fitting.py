@@ -15,7 +15,7 @@ from doe_engine.loop.problem import Array, History, Problem
 from doe_engine.loop.sampling import draw, locate
 from doe_engine.plugin.compose import Rescaled
 from doe_engine.plugin.derived import moments
-from doe_engine.plugin.protocols import TARGET, Data, Posterior, Runs
+from doe_engine.plugin.protocols import TARGET, Data, Parameters, Posterior, Runs
 
 State = dict[str, Any]
 """JSON data: the surrogate's `parameters`; the `counts` of results by source that they were learnt from;
@@ -94,6 +94,7 @@ class FittedOutput:
     history: History
     output: int
     state: State
+    fit: Callable[[Data, Parameters], Posterior]
     rng: Callable[[str], np.random.Generator]
     """A stream for each purpose, so that no result depends on which parts were asked for before."""
 
@@ -104,8 +105,7 @@ class FittedOutput:
     @cached_property
     def raw(self) -> Posterior:
         """As the surrogate gives it."""
-        with one_thread():
-            return self.problem.surrogate.fit(self.data, self.state["parameters"])
+        return self.fit(self.data, self.state["parameters"])
 
     @cached_property
     def posterior(self) -> Posterior:

@@ -12,12 +12,16 @@ from doe_engine.errors import DoeError
 from doe_engine.gp.threads import one_thread
 from doe_engine.loop.fitting import NEW_STATE, FittedOutput, State, is_due, results, settle
 from doe_engine.loop.problem import History, Memory, Problem
-from doe_engine.plugin.protocols import TARGET, Parameters
+from doe_engine.plugin.protocols import TARGET, Data, Parameters, Posterior
 
 
 def stream(seed: int, step: int, purpose: str) -> np.random.Generator:
     """Random numbers that depend on nothing that happened in this process."""
     return np.random.default_rng([seed, step, zlib.crc32(purpose.encode())])
+
+
+def _key(data: Data, parameters: Parameters | None) -> object:
+    return parameters, [column.tobytes() for runs in data for column in runs]
 
 
 class Models:
@@ -26,6 +30,7 @@ class Models:
     def __init__(self, problem: Problem) -> None:
         self._problem = problem
         self._learnt: dict[int, tuple[object, Parameters]] = {}
+        self._latest: tuple[object, Posterior] | None = None
 
     def fit(self, history: History, memory: Memory, output: int, *, thrifty: bool = False) -> FittedOutput:
         """Learn from every result, or if `thrifty`, only once enough of them are new."""
@@ -36,7 +41,7 @@ class Models:
             raise DoeError(f"The target has no result for {name!r} yet. Tell or add at least one run of it.")
         state, surprised = settle(memory.get("outputs", {}).get(name, NEW_STATE), history, output)
         if is_due(state["counts"], counts, surprised) if thrifty else state["counts"] != counts:
-            key = (state["parameters"], [part.tobytes() for runs in data for part in runs])
+            key = _key(data, state["parameters"])
             learnt = self._learnt.get(output)
             if not learnt or learnt[0] != key:
                 with one_thread():
@@ -49,7 +54,15 @@ class Models:
     def restore(self, history: History, state: State, output: int) -> FittedOutput:
         """The model at a stored state, with no learning."""
         rng = partial(stream, self._problem.seed, len(history.ids))
-        return FittedOutput(self._problem, history, output, state, rng)
+        return FittedOutput(self._problem, history, output, state, self._posterior, rng)
+
+    def _posterior(self, data: Data, parameters: Parameters) -> Posterior:
+        """Asks and predictions often follow each other with no new result between them."""
+        key, latest = _key(data, parameters), self._latest
+        if not latest or latest[0] != key:
+            with one_thread():
+                latest = self._latest = key, self._problem.surrogate.fit(data, parameters)
+        return latest[1]
 
     def _as_stored(self, parameters: Parameters) -> Parameters:
         """Through JSON and back, so that a surrogate sees the same data whether or not it was reopened."""

@@ -69,7 +69,7 @@ def open_points(domain: Domain, used: Array, count: int, rng: np.random.Generato
         X = draw(domain, count, rng)
         return X[unused(X, used)]
     left = np.flatnonzero(unused(domain.finite, used))
-    return domain.finite[rng.choice(left, min(count, len(left)), replace=False)]
+    return np.asarray(domain.finite[rng.choice(left, min(count, len(left)), replace=False)])
 
 
 def fill(pool: Array, used: Array, count: int, chance: Array) -> Array:

@@ -65,4 +65,4 @@ class Calibrated:
         return residuals, variances * self._factor(variances) ** 2
 
     def _factor(self, variance: Array) -> Array:
-        return self._scale * np.sqrt(1 + np.sqrt(np.sqrt(self._usual / variance)))
+        return np.asarray(self._scale * np.sqrt(1 + np.sqrt(np.sqrt(self._usual / variance))))

@@ -67,7 +67,9 @@ class ScaledBelief:
         return self.base.noise * self.factor**2
 
     def covariance(self, other: ScaledBelief, /) -> Array:
-        return self.base.covariance(other.base) * (np.reshape(self.factor, (-1, 1)) * other.factor)
+        return np.asarray(
+            self.base.covariance(other.base) * (np.reshape(self.factor, (-1, 1)) * other.factor)
+        )
 
 
 @dataclass(frozen=True)
@@ -80,7 +82,7 @@ class AmendedBelief:
 
     @cached_property
     def variance(self) -> Array:
-        return self.base.variance + np.einsum("km,km->m", self.deviations, self.deviations)
+        return np.asarray(self.base.variance + np.einsum("km,km->m", self.deviations, self.deviations))
 
     @property
     def noise(self) -> Array:
@@ -118,7 +120,7 @@ class _BlendedBelief:
     @cached_property
     def variance(self) -> Array:
         variance: Array = self._weights @ [part.variance for part in self.parts]
-        return variance + np.einsum("km,km->m", self.deviations, self.deviations)
+        return np.asarray(variance + np.einsum("km,km->m", self.deviations, self.deviations))
 
     @property
     def noise(self) -> Array:
@@ -174,7 +176,9 @@ class _ConditionedBelief:
 
     @property
     def variance(self) -> Array:
-        return np.maximum(self.base.variance - np.einsum("km,km->m", self.explained, self.explained), 0)
+        return np.asarray(
+            np.maximum(self.base.variance - np.einsum("km,km->m", self.explained, self.explained), 0)
+        )
 
     @property
     def noise(self) -> Array:

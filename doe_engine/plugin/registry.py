@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import logging
+import sys
 from collections.abc import Iterable, Mapping
+from functools import lru_cache
 from importlib.metadata import EntryPoint, entry_points
 from typing import TypeVar
 
@@ -33,8 +35,7 @@ class Registry:
         self.criteria: dict[str, type[CriterionPlugin]] = {}
         self.broken: dict[str, str] = {}
         """Why an installed package's plugins were left out, by entry point."""
-        # The built-ins come first, so that no installed package takes their names.
-        for point in sorted(entry_points(group=hooks.PROJECT), key=lambda p: (p.name != "builtin", p.name)):
+        for point in _installed(tuple(sys.path)):
             self._load(point)
         for plugin in plugins:
             self._register(plugin)
@@ -107,6 +108,13 @@ class Registry:
             raise PluginError(f"The {role} {name!r} {_fault(known[name], error)}") from None
         plugin.attach(self)
         return plugin
+
+
+@lru_cache(maxsize=1)
+def _installed(search_path: tuple[str, ...]) -> list[EntryPoint]:
+    """Reading every package's metadata takes longer than a small fit, so it is done once for a path."""
+    # The built-ins come first, so that no installed package takes their names.
+    return sorted(entry_points(group=hooks.PROJECT), key=lambda point: (point.name != "builtin", point.name))
 
 
 def _fault(kind: type[Plugin], error: ValidationError) -> str:

@@ -4,24 +4,26 @@ from collections.abc import Sequence
 
 from doe_engine.plugin import CriterionPlugin, SurrogatePlugin, hookimpl
 from doe_plugins.criteria.auto import AutoCriterion
+from doe_plugins.criteria.contour import Contour
+from doe_plugins.criteria.gradient_variance import GradientVariance
 from doe_plugins.criteria.imse import Imse
+from doe_plugins.criteria.minimize import Minimize
 from doe_plugins.criteria.variance import Variance
 from doe_plugins.surrogates.auto import AutoSurrogate
+from doe_plugins.surrogates.cokriging import Cokriging
+from doe_plugins.surrogates.combination import Combination
+from doe_plugins.surrogates.fronts import Fronts
+from doe_plugins.surrogates.gated import Gated
+from doe_plugins.surrogates.mixture import Mixture
 from doe_plugins.surrogates.stationary import Stationary
+from doe_plugins.surrogates.warped import Warped
 
 
 @hookimpl
 def doe_surrogates() -> Sequence[type[SurrogatePlugin]]:
-    return [
-        AutoSurrogate,
-        Stationary,
-    ]
+    return [AutoSurrogate, Stationary, Warped, Combination, Fronts, Cokriging, Mixture, Gated]
 
 
 @hookimpl
 def doe_criteria() -> Sequence[type[CriterionPlugin]]:
-    return [
-        AutoCriterion,
-        Imse,
-        Variance,
-    ]
+    return [AutoCriterion, Imse, Variance, GradientVariance, Contour, Minimize]

@@ -9,6 +9,7 @@ from doe_engine.gp.kernels import Additive, Modulated, Radial, Sum
 from doe_engine.gp.maps import Scale, Stack
 from doe_engine.gp.process import Process
 from doe_engine.gp.profiles import PROFILES
+from doe_engine.gp.separable import Separable
 from doe_engine.gp.warps import Kink, Level, Ramp, Spot, Step, Stretch, Surface
 
 DIM = 3
@@ -18,6 +19,8 @@ KERNELS = {
     "stretch": lambda p: Radial(p, Stretch(DIM)),
     "fronts": lambda p: Radial(p, Stack(Scale(DIM), Step(SURFACE), Kink(SURFACE))),
     "additive": lambda p: Additive(p, DIM),
+    "separable32": lambda p: Separable("matern32", DIM),
+    "separable52": lambda p: Separable("matern52", DIM),
     "ramp": lambda p: Modulated(Ramp(DIM), Radial(p, Scale(DIM))),
     "sum": lambda p: Sum(
         Modulated(Level(), Radial(p, Scale(DIM))),

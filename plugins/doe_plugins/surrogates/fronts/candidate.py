@@ -40,7 +40,7 @@ class Candidate:
 
     @cached_property
     def risk(self) -> float:
-        """The error to expect, up to a factor that all structures share. It picks the structures that predict.
+        """The error to expect, up to a factor that all structures share. It picks those that predict.
 
         The evidence alone would not do: it gains as much from a tenth of the error where the response is
         flat and the error nil, as where the error is large.

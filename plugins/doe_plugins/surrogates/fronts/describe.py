@@ -10,6 +10,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from doe_engine.gp.arrays import Mask
 from doe_engine.gp.planes import slopes
 from doe_engine.gp.warps import SHAPE
 from doe_engine.plugin import Array, Findings, Front
@@ -72,7 +73,8 @@ def _onto(level: Field, X: Array) -> Array:
     """Those of the points' projections on the surface that lie in the cube."""
     for _ in range(8):
         X = np.clip(X - level(X)[:, None] * unit_rise(level, X), -1, 2)
-    return X[(np.abs(level(X)) < 1e-6) & np.all((X >= 0) & (X <= 1), axis=1)][:32]
+    on_it: Mask = (np.abs(level(X)) < 1e-6) & np.all((X >= 0) & (X <= 1), axis=1)
+    return X[on_it][:32]
 
 
 def _measured(part: Part, X: Array, mean: Field, usual: float, least: float) -> list[Front]:

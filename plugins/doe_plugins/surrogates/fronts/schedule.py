@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from doe_engine.gp.arrays import Indices
 from doe_engine.gp.kriging import Kriging
 from doe_engine.gp.process import is_flat
 from doe_engine.gp.stationary import thinned
@@ -43,7 +44,7 @@ def best_structures(
     return final.survivors
 
 
-def _telling_rows(X: Array, y: Array, earlier: Sequence[Structure], rng: np.random.Generator) -> Array:
+def _telling_rows(X: Array, y: Array, earlier: Sequence[Structure], rng: np.random.Generator) -> Indices:
     """Runs to search on: a random part, and those that the best structure so far predicts worst from it."""
     order = rng.permutation(len(y))
     even, rest = np.split(order, [SEARCHED * 3 // 4])

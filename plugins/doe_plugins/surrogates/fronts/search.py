@@ -116,12 +116,7 @@ class Search:
         return True
 
     def _screen(self, starts: Iterable[Structure]) -> list[Structure]:
-        def value(structure: Structure) -> float:
-            process, theta = structure.process, structure.theta
-            try:
-                return process.objective(self._X, self._y)(theta)[0] + process.prior.penalty(theta)
-            except np.linalg.LinAlgError:
-                return np.inf
-
         listed = list(starts)
-        return sorted(listed, key=value) if len(listed) > 1 else listed
+        if len(listed) > 1:
+            listed.sort(key=lambda start: start.process.value(start.theta, self._X, self._y))
+        return listed

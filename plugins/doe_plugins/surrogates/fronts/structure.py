@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -17,7 +17,7 @@ from doe_engine.gp.profiles import PROFILES
 from doe_engine.gp.warps import Kink, Level, Ramp, Spot, Step, Stretch, Surface
 from doe_engine.plugin import Array, Parameters
 
-FRONTS = {"step": Step, "kink": Kink}
+FRONTS: dict[str, Callable[[Surface], Map]] = {"step": Step, "kink": Kink}
 
 KINDS = {
     "ramp": 1.5,

@@ -1,0 +1,74 @@
+"""A product of one-input Matérn kernels."""
+
+from __future__ import annotations
+
+from functools import cache
+
+import numpy as np
+from scipy.spatial.distance import cdist, pdist, squareform
+
+from doe_engine.gp.arrays import Array
+from doe_engine.gp.kernels import Gram
+from doe_engine.gp.maps import rate_prior
+
+_FORMS = {"matern32": (np.sqrt(3), 0.0), "matern52": (np.sqrt(5), 1 / 3)}
+_FARTHEST = 200.0  # Beyond this sum of scaled gaps the correlation is nil, and would be a slow subnormal.
+
+
+class Separable:
+    """Πⱼ (1 + sⱼ + c sⱼ²) exp(−sⱼ), with sⱼ the scaled gap in input j, and θ = log(1/ℓ).
+
+    It learns effects of single inputs from fewer runs than a radial kernel, and costs a pass for each input.
+    """
+
+    def __init__(self, profile: str, dim: int) -> None:
+        self._root, self._c = _FORMS[profile]
+        self.prior = rate_prior(dim)
+
+    def gram(self, theta: Array, X: Array) -> Gram:
+        # Each pair of runs stands once in these arrays, which halves the work.
+        U = self.embed(theta, X)
+        k = self._decay(pdist(U, "cityblock"))
+        for column in U.T:
+            k *= self._factor(pdist(column[:, None], "cityblock"))
+        K = squareform(k) if len(X) > 1 else np.zeros((1, 1))
+        np.fill_diagonal(K, 1)
+
+        @cache
+        def slopes() -> list[Array]:
+            """∂k/∂θⱼ = k s² (2c − 1 − cs)/(1 + s + cs²)."""
+            rows = []
+            for column in U.T:
+                s = pdist(column[:, None], "cityblock")
+                rows.append((2 * self._c - 1 - self._c * s) * s * s * k / self._factor(s))
+            return rows
+
+        def pull(W: Array) -> Array:
+            pairs = squareform(W, checks=False)
+            return np.array([2 * slope @ pairs for slope in slopes()])
+
+        return Gram(K, pull, lambda alpha: np.column_stack([squareform(slope) @ alpha for slope in slopes()]))
+
+    def embed(self, theta: Array, X: Array) -> Array:
+        U: Array = X * (self._root * np.exp(theta))
+        return U
+
+    def cross(self, a: Array, b: Array, /) -> Array:
+        K = self._decay(cdist(a, b, "cityblock"))
+        for j in range(a.shape[1]):
+            K *= self._factor(cdist(a[:, j, None], b[:, j, None], "cityblock"))
+        return K
+
+    def diagonal(self, a: Array, /) -> Array:
+        return np.ones(len(a))
+
+    def _decay(self, total: Array) -> Array:
+        decay: Array = np.exp(-np.minimum(total, _FARTHEST)) * (total < _FARTHEST)
+        return decay
+
+    def _factor(self, s: Array) -> Array:
+        factor = s * self._c
+        factor += 1
+        factor *= s
+        factor += 1
+        return factor
