@@ -22,6 +22,7 @@ class Cokriging(MultiSource):
     """A chain from the cheapest source to the target, each a multiple of the last plus a discrepancy."""
 
     name: ClassVar[str] = "cokriging"
+    contends: ClassVar[bool] = False  # `gated` holds its like.
     form: Literal["plain", "averaged", "refitted"] = "plain"
     """`averaged` is the mean of the models that each leave one target run out. `refitted` relearns each."""
     kernel: ProfileName = "gaussian"

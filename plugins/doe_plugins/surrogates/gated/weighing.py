@@ -12,6 +12,10 @@ from doe_engine.plugin.calibration import blend_weights, probes, understatement
 from doe_engine.plugin.derived import predict
 from doe_plugins.surrogates.sources.separate import spread
 
+_LEAST_FACTOR = 0.65
+"""With it, calibration leaves an account about as it is. Much of its variance is the cheap sources', which
+their many runs have borne out, and the target's few must not talk that down."""
+
 
 class Score(NamedTuple):
     risk: float
@@ -30,7 +34,9 @@ def score(posterior: Posterior, data: Data) -> Score:
     # A residual's variance counts the doubt about θ and a prediction's does not, so the residuals are also
     # held against the predictions' deviations. That overstates it, as they come from one run fewer.
     factors = understatement(residuals, variances), 0.9 * np.sqrt(missed / deviation), untested / deviation
-    return Score(float(np.sqrt(missed**2 + between.mean() + untested**2)), float(max(factors)))
+    return Score(
+        float(np.sqrt(missed**2 + between.mean() + untested**2)), float(max(*factors, _LEAST_FACTOR))
+    )
 
 
 def weigh(scores: Mapping[str, Score]) -> dict[str, list[float]]:

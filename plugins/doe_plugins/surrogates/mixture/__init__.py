@@ -22,13 +22,14 @@ from doe_plugins.surrogates.sources.transfer import Link, Transfer, expected_rat
 _SMALLEST_ZONE = 4  # With fewer reliable runs, an expert learns from all.
 _SOFTNESS = 0.2  # Of the boundary, over σ.
 _ADMISSION = 0.4
-"""Of the zone's tolerance: the most that an expert may typically miss by. An unrelated source misses by half."""
+"""The most that an expert may typically miss by, over its zone's tolerance. Chance gives a half."""
 
 
 class Mixture(MultiSource):
     """Gives each region to the cheap source whose co-kriging predicts the nearest target run best."""
 
     name: ClassVar[str] = "mixture"
+    contends: ClassVar[bool] = False  # `gated` holds its like.
     alpha: float = Field(0.15, gt=0)
     """A source is reliable where it is within this share of the target's range."""
     blur: float = Field(0.25, ge=0)

@@ -10,23 +10,8 @@ from doe_engine.gp.kernels import Gram, Kernel, Modulated, Radial
 from doe_engine.gp.maps import Scale
 from doe_engine.gp.prior import Prior
 from doe_engine.gp.profiles import PROFILES
+from doe_engine.gp.warps import Level
 from doe_engine.plugin import Array
-
-
-class Size:
-    """A constant log envelope: the standard deviation of one term of a sum."""
-
-    width = 1
-
-    def __init__(self, prior: Prior) -> None:
-        self.prior = prior
-        self.moved = self.movers = np.zeros(1, dtype=np.int64)
-
-    def __call__(self, theta: Array, X: Array) -> Array:
-        return np.full((len(X), 1), theta[0])
-
-    def derivatives(self, theta: Array, X: Array) -> tuple[Array, Array]:
-        return self(theta, X), np.ones((len(X), 1))
 
 
 class Slope:
@@ -60,4 +45,4 @@ def bias(dim: int, profile: str, rate: float, doubt: float, runs: float = np.inf
     """A stationary term. θ is its log size, then log(1/ℓ) for each input, which is about `rate` ± `doubt`."""
     scale = Scale(dim)
     scale.prior = replace(scale.prior, mean=np.full(dim, rate), spread=np.full(dim, doubt))
-    return Modulated(Size(size_prior(runs)), Radial(PROFILES[profile], scale))
+    return Modulated(Level(size_prior(runs)), Radial(PROFILES[profile], scale))

@@ -19,11 +19,13 @@ from doe_engine.gp.likelihood import Likelihood, solve_lower
 from doe_engine.gp.optimise import Derivatives, minimise
 from doe_engine.gp.process import NOISE_PRIOR, Process, jitter
 from doe_engine.gp.stationary import thinned
+from doe_engine.gp.warps import Level
 from doe_engine.plugin import TARGET, Array, Belief, Parameters, Runs
-from doe_plugins.surrogates.sources.parts import Size, Slope, bias, size_prior
+from doe_plugins.surrogates.sources.parts import Slope, bias, size_prior
 from doe_plugins.surrogates.sources.separate import Blank, Source, spread
 
 _MOST_LEARNT = 250  # Of the target's runs.
+_ABSENCE = 2.0  # The log odds against a discrepancy that is exactly linear.
 
 Weights = Callable[[Array, Sequence[Belief]], tuple[Array, Array]]
 """From points (m, d) and the sources' beliefs there to w (m, sources), and to how far the target moves
@@ -70,8 +72,8 @@ class Link:
     def process(self) -> Process:
         """δ, where the target's spread is one: a stationary term, a linear one and noise."""
         count, dim = self.runs.X.shape
-        rough = bias(dim, self.profile, np.log(1.5 / np.sqrt(dim)), 1.3, count)
-        return Process(Sum(rough, Modulated(Size(size_prior()), Slope())))
+        rough = bias(dim, self.profile, np.log(1.5 / np.sqrt(dim)), 1.3, count if count <= 3 else np.inf)
+        return Process(Sum(rough, Modulated(Level(size_prior()), Slope())))
 
     @cached_property
     def seen(self) -> tuple[list[Belief], Array, Array]:
@@ -116,11 +118,20 @@ class Link:
         starts = [rough, linear, np.array(start["theta"]) if start else self.process.start]
         for _ in range(2):
             regression = Regression(self, learnt)
-            optima = [minimise(regression.objective, self.process.prior, t, tolerance=0.05) for t in starts]
-            starts = [min(optima, key=lambda optimum: optimum.value).theta]
+            starts = [self._best(regression, starts)]
             ratios, deviations = regression.ratios(regression.likelihood(starts[0]))
             learnt = fixed | {"ratios": ratios.tolist(), "deviations": deviations.tolist()}
         return learnt | {"theta": starts[0].tolist()}
+
+    def _best(self, regression: Regression, starts: list[Array]) -> Array:
+        """The stationary term may also be absent. Few runs cannot pull its size that far against its prior."""
+        prior = self.process.prior
+        optima = [minimise(regression.objective, prior, theta, tolerance=0.05) for theta in starts]
+        best = min(optima, key=lambda optimum: optimum.value)
+        without = replace(prior, mean=prior.mean.copy(), high=prior.high.copy())
+        without.mean[0] = without.high[0] = prior.low[0]
+        plain = minimise(regression.objective, without, best.theta, tolerance=0.05)
+        return plain.theta if plain.value + _ABSENCE < best.value else best.theta
 
 
 class Regression:
@@ -153,7 +164,7 @@ class Regression:
 
     def _condition(self, K: Array) -> Likelihood:
         K = K + self._inherited
-        K.flat[:: len(K) + 1] *= 1 + 100 * jitter(len(K))
+        K.flat[:: len(K) + 1] *= 1 + jitter(len(K))
         return Likelihood(block_diag(K, np.eye(len(self._y) - len(K))), self._y, self._trend, 1.0)
 
     def likelihood(self, theta: Array) -> Likelihood:
@@ -210,7 +221,7 @@ class Transfer:
     def at(self, X: Array, source: int = TARGET, /) -> Belief:
         if source == TARGET:
             prior, regression = self._prior(X, *self.link.see(X)), self.regression
-            noise = np.exp(self.theta[-1]) + 100 * jitter(len(self.whitener)) * prior.variance
+            noise = np.exp(self.theta[-1]) + jitter(len(self.whitener)) * prior.variance
             return _Belief(self, prior, regression.centre, regression.unit, noise * regression.unit**2)
         first = max((j for j in self.link.donors if j <= source), default=None)
         if first is None or (first != source and not isinstance(self.link.donors[first].posterior, Transfer)):
