@@ -13,6 +13,8 @@ from doe_engine.gp.maps import Map
 from doe_engine.gp.prior import Prior, spans
 from doe_engine.gp.profiles import Profile
 
+_CACHED = 12_000  # Entries that a profile works on at a time, so that its passes stay in the cache.
+
 
 class Gram(NamedTuple):
     """A kernel's matrix on the runs. With Kⱼ = ∂K/∂θⱼ, no n × n × p array is ever formed."""
@@ -80,7 +82,11 @@ class Radial:
     def cross(self, a: Array, b: Array, /) -> Array:
         partner = -2 * b
         partner[:, -2], partner[:, -1] = 1, b[:, -2]
-        return self.profile.value(a @ partner.T)
+        K = a @ partner.T
+        rows = 1 + _CACHED // max(len(b), 1)
+        for start in range(0, len(a), rows):
+            K[start : start + rows] = self.profile.value(K[start : start + rows])
+        return K
 
     def diagonal(self, a: Array, /) -> Array:
         return np.ones(len(a))

@@ -25,7 +25,7 @@ NEW_STATE: State = {"parameters": None, "counts": [], "forecasts": [], "misses":
 MANY_RUNS = 100
 """Below this many results of the target, each new one is learnt from."""
 _MISSES_KEPT = 20
-_FADING = 0.85
+_FADING = 0.9
 _USUAL_MISS = 0.85  # About the mean of |z| for a normal z.
 _SURPRISE = 8.0  # standard deviations
 _SURVEY = (1024, 4096, 8192)
@@ -69,7 +69,7 @@ def widening(misses: list[float]) -> float:
     # The model improves quickly, so old tests fade. One surprise counts for little, as it was learnt from.
     weights = _FADING ** np.arange(len(misses))[::-1]
     usual = (weights @ np.minimum(misses, _SURPRISE) + _USUAL_MISS) / (weights.sum() + 1)
-    return float((usual / _USUAL_MISS) ** 0.8)
+    return float((usual / _USUAL_MISS) ** 0.9)
 
 
 @dataclass(frozen=True)

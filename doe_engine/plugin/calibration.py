@@ -33,7 +33,10 @@ def risk(residuals: Array, variances: Array) -> float:
 
     The variances count three times as much, since a model can go wild between runs that it predicts well.
     """
-    return float(np.mean(residuals**2) ** (1 / 8) * np.mean(variances) ** (3 / 8)) + 1e-300
+    expected = float(np.mean(variances))
+    # Residuals far below that only show that no run lies where the error is.
+    seen = max(float(np.mean(residuals**2)), expected / 400)
+    return float(seen ** (1 / 8) * expected ** (3 / 8)) + 1e-300
 
 
 def blend_weights(risks: Array, most: int = 3) -> Array:

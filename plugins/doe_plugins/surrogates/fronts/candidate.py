@@ -45,11 +45,12 @@ class Candidate:
         The evidence alone would not do: it gains as much from a tenth of the error where the response is
         flat and the error nil, as where the error is large.
         """
-        X, kriging = probes(self.structure.dim), self.kriging
-        variances = predict(with_jumps(kriging, self.structure, self.X), X)[1]
-        # The draws of a jump's place already stand for θ's uncertainty, which is far from linear there.
-        if not jumps(self.structure, self.X):
-            variances += kriging.variance_from_theta(X)
+        kriging, dim = self.kriging, self.structure.dim
+        if jumps(self.structure, self.X):
+            # θ's uncertainty is then far from linear. The draws of the jump's place show it, in a thin band.
+            variances = predict(with_jumps(kriging, self.structure, self.X), probes(dim, 1024))[1]
+        else:
+            variances = predict(kriging, probes(dim))[1] + kriging.variance_from_theta(probes(dim))
         # Few runs make both tests noisy, and then the evidence is the better judge.
         surprise = self.cost - (len(self.y) - 1) * np.log(self.y.std()) if not is_flat(self.y) else 0.0
         return risk(self.residuals, variances) * float(

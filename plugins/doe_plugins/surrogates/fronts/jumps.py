@@ -14,12 +14,12 @@ _DRAWS = 64
 
 
 def jumps(structure: Structure, X: Array) -> list[Part]:
-    """The steps that part the runs, and are so thin that no run shows any of their inside."""
+    """The steps that part the runs, and are so thin that no run lies inside them."""
 
     def is_jump(part: Part) -> bool:
         assert part.surface
         z = Step(part.surface)(part.theta, X) / np.exp(part.theta[0])
-        return bool(np.abs(z).min() > 0.997 and z.min() < 0 < z.max())
+        return bool(np.abs(z).min() > 0.97 and z.min() < 0 < z.max())
 
     return list(filter(is_jump, structure.of("step")))
 

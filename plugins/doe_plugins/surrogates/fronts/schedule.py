@@ -21,7 +21,7 @@ SEARCHED = 160
 """The most runs that moves are tried on."""
 POLISHED = 800
 """The most runs that the best structures are then fitted to."""
-_MOVES_PER_RUN = 3
+_MOVES = 150  # Over the number of runs, for each new one: few runs make a move cheap and a run telling.
 _MOST_MOVES = 24
 
 
@@ -77,5 +77,5 @@ def _search(
         search.climb(list(MOVES)[::-1], passes=2)
         search.wander(_MOST_MOVES // 2)
     else:
-        search.wander(min(_MOVES_PER_RUN * new, _MOST_MOVES))
+        search.wander(min(max(3, _MOVES // len(y)) * new, _MOST_MOVES))
     return search.survivors

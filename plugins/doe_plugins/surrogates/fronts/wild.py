@@ -13,6 +13,7 @@ GAP = 3.0
 """A wild result lies this many times the other results' range beyond them."""
 GLITCH = 0.04
 """With a calm run this near, a wild one is taken for the solver's glitch and not for a narrow peak."""
+_UNEVEN = 10.0
 _LEAST_RUNS = 10
 _RUNS_PER_WILD = 20
 
@@ -24,7 +25,9 @@ def wild_runs(X: Array, y: Array) -> Mask:
     for count in range(min(1 + len(y) // _RUNS_PER_WILD, 20) if len(y) >= _LEAST_RUNS else 0, 0, -1):
         rows, rest = order[:count], y[order[count:]]
         beyond = np.maximum(y[rows] - rest.max(), rest.min() - y[rows])
-        if beyond.min() > GAP * np.ptp(rest) + 1e-12 * np.abs(rest).max():
+        # Where the others span several scales themselves, a large result is the top of a peak's tails.
+        even = np.ptp(rest) <= _UNEVEN * np.ptp(np.quantile(rest, [0.2, 0.8]))
+        if beyond.min() > (GAP if even else GAP * _UNEVEN**2) * np.ptp(rest) + 1e-12 * np.abs(rest).max():
             neighbours = np.argpartition(cdist(X[rows], X), 1)[:, :2]
             wild[rows] = not np.isin(neighbours, rows).all(axis=1).any()
             break
