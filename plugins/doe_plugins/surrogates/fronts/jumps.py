@@ -11,17 +11,25 @@ from doe_plugins.surrogates.fronts.sides import consistent_draws, unit_rise
 from doe_plugins.surrogates.fronts.structure import Part, Structure
 
 _DRAWS = 64
+_OUTSIDE = 0.97
+_THIN = 0.004
 
 
 def jumps(structure: Structure, X: Array) -> list[Part]:
-    """The steps that part the runs, and are so thin that no run lies inside them."""
+    """The steps that part the runs, with none inside them or, if very thin, too few to fix their place."""
 
     def is_jump(part: Part) -> bool:
-        assert part.surface
-        z = Step(part.surface)(part.theta, X) / np.exp(part.theta[0])
-        return bool(np.abs(z).min() > 0.97 and z.min() < 0 < z.max())
+        z = _crossing(part, X)
+        allowed = len(part.theta) - SHAPE if np.exp(-part.theta[1]) < _THIN else 0
+        return bool(np.sum(np.abs(z) < _OUTSIDE) <= allowed and z.min() < -_OUTSIDE and z.max() > _OUTSIDE)
 
     return list(filter(is_jump, structure.of("step")))
+
+
+def _crossing(part: Part, X: Array) -> Array:
+    """How far across a step each point lies, from −1 to 1."""
+    assert part.surface
+    return Step(part.surface)(part.theta, X)[:, 0] / float(np.exp(part.theta[0]))
 
 
 def with_jumps(posterior: Posterior, structure: Structure, X: Array) -> Posterior:
@@ -40,7 +48,8 @@ class Jump:
         assert part.surface
         self._base, self._surface, self._fitted = base, part.surface, part.theta[SHAPE:]
         self._draws = consistent_draws(part.surface, self._fitted, X, _DRAWS)
-        self._clearance = np.abs(self._level(X)).min()
+        gaps = np.abs(self._level(X))
+        self._clearance, self._outside = gaps.min(), gaps[np.abs(_crossing(part, X)) >= _OUTSIDE].min()
         self.leave_one_out = base.leave_one_out
 
     def _level(self, X: Array) -> Array:
@@ -58,7 +67,7 @@ class Jump:
         belief = self._base.at(clear)
         mean, deviations = belief.mean.copy(), np.zeros_like(above)
         if (unsure := share != (level > 0)).any():
-            across = self._moved(X[unsure], np.where(level[unsure] > 0, -clearance, clearance))
+            across = self._moved(X[unsure], np.where(level[unsure] > 0, -self._outside, self._outside))
             rise = (self._base.at(across).mean - mean[unsure]) * np.where(level[unsure] > 0, -1, 1)
             mean[unsure] += (share - (level > 0))[unsure] * rise
             deviations[:, unsure] = (above - share)[:, unsure] * rise / np.sqrt(_DRAWS)

@@ -164,12 +164,12 @@ def cut(parent: Candidate) -> Iterator[Structure]:
         assert part.surface
         level = part.surface.level(part.theta[SHAPE:], parent.X)
         near = np.abs(level) <= np.quantile(np.abs(level), 0.5)
-        suspects = [row for row in parent.suspects if near[row]][:2]
-        degree = min(part.surface.degree, 4)
-        for flipped in ([], suspects[:1], suspects[1:], suspects):
+        nearest = int(np.abs(level).argmin())
+        suspects = [row for row in parent.suspects if near[row] and row != nearest][:2]
+        for flipped in ([], [nearest], suspects[:1], suspects[1:], suspects):
             sides = np.where(level > 0, 1.0, -1.0)
             sides[flipped] *= -1
-            for terms in map(parent.terms, range(max(degree - 1, 1), min(degree + 1, 4) + 1)):
+            for terms in map(parent.terms, range(1, min(part.surface.degree + 1, 4) + 1)):
                 found = separate(parent.X, sides, terms, 1e-6)
                 margins = sides * found[0].level(found[1], parent.X) if found else np.zeros(1)
                 if found and (margins.min() > 0 or margins.max() < 0):

@@ -74,6 +74,8 @@ def _search(
             branch.polish(Structure.plain(X.shape[1], "matern52"))
             branch.climb(opening, passes=2)
             search.adopt(branch)
+            if search.is_exact(search.ranking[0]):
+                break
         search.climb(list(MOVES)[::-1], passes=2)
         search.wander(_MOST_MOVES // 2)
     else:

@@ -64,7 +64,7 @@ class Search:
         """Try random moves, most of them on the likeliest structure or the safest."""
         moves, odds = list(MOVES), np.array(list(MOVES.values()))
         safest = self._safest[0]
-        if self._is_exact(safest):
+        if self.is_exact(safest):
             moves, odds, count = [drop, prune], np.ones(2), 1
         tried: set[tuple[Candidate, Move]] = set()
         for move in self._rng.choice(len(moves), 4 * count, p=odds / odds.sum()):
@@ -79,7 +79,7 @@ class Search:
         idle = 0
         for move in islice(cycle(moves), passes * len(moves)):
             best = self.ranking[0]
-            if idle >= len(moves) or self._is_exact(best):
+            if idle >= len(moves) or self.is_exact(best):
                 break
             self._try(best, move)
             idle = 0 if self.ranking[0].cost < best.cost - 1.5 else idle + 1
@@ -93,7 +93,7 @@ class Search:
         if np.isfinite(candidate.cost) and (not rival or candidate.cost < rival.cost):
             self._found[candidate.structure.signature] = candidate
 
-    def _is_exact(self, candidate: Candidate) -> bool:
+    def is_exact(self, candidate: Candidate) -> bool:
         return bool(np.quantile(np.abs(candidate.residuals), 0.95) < EXACT * self._y.std())
 
     def _try(self, parent: Candidate, move: Move) -> bool:
