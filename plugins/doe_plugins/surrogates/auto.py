@@ -14,6 +14,7 @@ from doe_engine.plugin import TARGET, Data, Findings, Parameters, Posterior, Run
 from doe_engine.plugin.calibration import Calibrated, blend_weights, probes, risk, understatement
 from doe_engine.plugin.compose import Blend, Described
 from doe_engine.plugin.derived import findings, predict
+from doe_plugins.surrogates.fronts.wild import wild_runs
 
 logger = logging.getLogger(__name__)
 
@@ -38,7 +39,8 @@ class AutoSurrogate(SurrogatePlugin):
         reviewed = start["reviewed"] if start else 0
         names = [name for name in earlier if name in self._catalogue.surrogates and name != favourite]
         members = {favourite: self._member(favourite).learn(data, earlier.get(favourite), rng)}
-        if count < _LEAST_RUNS or is_flat(data[TARGET].y):
+        # A wild result is every model's largest residual by far, and would hide their differences.
+        if count < _LEAST_RUNS or is_flat(data[TARGET].y) or wild_runs(*data[TARGET]).any():
             return {"members": members, "risks": {favourite: 1.0}, "reviewed": 0}
         review = count >= REVIEW_GROWTH * reviewed
         if review:
@@ -74,7 +76,7 @@ class AutoSurrogate(SurrogatePlugin):
             chosen = ", ".join(f"`{name}` ({share:.0%})" for name, share in shares.items())
             why = "by the error that leave-one-out tests and their own variances lead one to expect"
             if not parameters["reviewed"]:
-                why = "as there is too little to compare surrogates on"
+                why = "as the results do not yet let surrogates be compared"
             return replace(told, summary=f"Chose {chosen}, {why}. {told.summary}")
 
         return Described(Blend(parts, weights[: len(parts)]), tell)

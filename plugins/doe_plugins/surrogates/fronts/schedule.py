@@ -23,6 +23,7 @@ POLISHED = 800
 """The most runs that the best structures are then fitted to."""
 _MOVES = 150  # Over the number of runs, for each new one: few runs make a move cheap and a run telling.
 _MOST_MOVES = 24
+_QUICK_RUNS = 70  # Beyond this many runs a move costs as their square, and fewer are tried.
 
 
 def best_structures(
@@ -67,6 +68,7 @@ def _search(
             search.polish(Structure.plain(X.shape[1], profile))
     if len(y) < 6 or is_flat(y):
         return search.survivors
+    most = int(_MOST_MOVES * min(1, (_QUICK_RUNS / len(y)) ** 2))
     if afresh:
         for opening in OPENINGS:
             # The rougher profile forgives a part that is slightly out of place, so it shows the way.
@@ -77,7 +79,7 @@ def _search(
             if search.is_exact(search.ranking[0]):
                 break
         search.climb(list(MOVES)[::-1], passes=2)
-        search.wander(_MOST_MOVES // 2)
+        search.wander(most // 2)
     else:
-        search.wander(min(max(3, _MOVES // len(y)) * new, _MOST_MOVES))
+        search.wander(min(max(3, _MOVES // len(y)) * new, most))
     return search.survivors
