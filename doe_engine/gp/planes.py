@@ -20,6 +20,13 @@ def slopes(mean: Callable[[Array], Array], X: Array) -> Array:
     return (values[:, 1:] - values[:, :1]) / _STEP
 
 
+def unit_rise(level: Callable[[Array], Array], X: Array) -> Array:
+    """The shortest move of each point that raises the level by one, to first order."""
+    normal = slopes(level, X)
+    rise: Array = normal / (np.square(normal).sum(axis=1, keepdims=True) + 1e-12)
+    return rise
+
+
 def plane_guesses(
     mean: Callable[[Array], Array], X: Array, y: Array, rng: np.random.Generator
 ) -> list[tuple[Array, Array]]:

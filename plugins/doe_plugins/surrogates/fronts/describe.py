@@ -11,12 +11,11 @@ from collections.abc import Callable
 import numpy as np
 
 from doe_engine.gp.arrays import Mask
-from doe_engine.gp.planes import slopes
+from doe_engine.gp.planes import slopes, unit_rise
 from doe_engine.gp.warps import SHAPE
 from doe_engine.plugin import Array, Findings, Front
 from doe_engine.plugin.calibration import probes
 from doe_plugins.surrogates.fronts.jumps import jumps
-from doe_plugins.surrogates.fronts.sides import unit_rise
 from doe_plugins.surrogates.fronts.structure import FRONTS, Part, Structure
 
 Field = Callable[[Array], Array]

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import numpy as np
 
+from doe_engine.gp.planes import unit_rise
 from doe_engine.gp.warps import SHAPE, Step
 from doe_engine.plugin import TARGET, Array, Belief, Posterior
 from doe_engine.plugin.compose import AmendedBelief
-from doe_plugins.surrogates.fronts.sides import consistent_draws, unit_rise
+from doe_plugins.surrogates.fronts.sides import consistent_draws
 from doe_plugins.surrogates.fronts.structure import Part, Structure
 
 _DRAWS = 64

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from itertools import combinations_with_replacement
 
 import numpy as np
 from scipy.special import expit, ndtr, ndtri
 
-from doe_engine.gp.planes import slopes
 from doe_engine.gp.warps import Surface, Term
 from doe_engine.plugin import Array
 
@@ -24,13 +23,6 @@ def plane(anchor: Array, normal: Array, least: float = 0.0) -> tuple[Surface, Ar
     slope = normal / normal[pivot]
     others = [axis for axis in range(len(anchor)) if axis != pivot and abs(slope[axis]) >= least]
     return Surface(anchor, pivot, [(axis,) for axis in others]), np.append(0, slope[others])
-
-
-def unit_rise(level: Callable[[Array], Array], X: Array) -> Array:
-    """The shortest move of each point that raises the level by one, to first order."""
-    normal = slopes(level, X)
-    rise: Array = normal / (np.square(normal).sum(axis=1, keepdims=True) + 1e-12)
-    return rise
 
 
 def separate(X: Array, sides: Array, terms: Sequence[Term], slack: float) -> tuple[Surface, Array] | None:
