@@ -13,9 +13,10 @@ from doe_engine.gp.profiles import ProfileName
 from doe_engine.plugin import TARGET, Array, Data, Findings, Parameters, Posterior, Runs
 from doe_engine.plugin.compose import Blend, Described
 from doe_engine.plugin.derived import predict
+from doe_plugins.surrogates.sources.link import Link
 from doe_plugins.surrogates.sources.report import describe, shares
 from doe_plugins.surrogates.sources.separate import MultiSource, Source, informative
-from doe_plugins.surrogates.sources.transfer import Link, Transfer
+from doe_plugins.surrogates.sources.transfer import Transfer
 
 
 class Cokriging(MultiSource):

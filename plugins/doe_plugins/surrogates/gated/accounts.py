@@ -18,9 +18,10 @@ import numpy as np
 from doe_engine.plugin import TARGET, Array, Belief, Data, Parameters, Posterior
 from doe_plugins.surrogates.gated.pool import Pool, Pooled
 from doe_plugins.surrogates.gated.regimes import Regimes
+from doe_plugins.surrogates.sources.link import Link, Weights
 from doe_plugins.surrogates.sources.report import shares
 from doe_plugins.surrogates.sources.separate import Source, Unrelated
-from doe_plugins.surrogates.sources.transfer import Link, Transfer, Weights
+from doe_plugins.surrogates.sources.transfer import Transfer
 
 DESCRIPTIONS = {
     "alone": "the target's runs alone",

@@ -19,8 +19,8 @@ from doe_engine.gp.optimise import Derivatives, minimise
 from doe_engine.gp.prior import Prior
 from doe_engine.gp.process import constant
 from doe_engine.plugin import Array, Belief, Parameters, Runs
+from doe_plugins.surrogates.sources.link import expected_ratio, usual
 from doe_plugins.surrogates.sources.separate import Source, spread
-from doe_plugins.surrogates.sources.transfer import expected_ratio, usual
 
 _UNKNOWN = 0.01  # v₀: a source that is less certain than this loses weight.
 _PLANE, _CROSSING = 4.0, 10.0  # The prior deviations of a and b, and of γ.

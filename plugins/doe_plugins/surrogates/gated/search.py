@@ -10,8 +10,8 @@ from doe_engine.gp.optimise import Optimum
 from doe_engine.gp.process import NOISE_START
 from doe_engine.plugin import TARGET, Array, Data, Parameters
 from doe_plugins.surrogates.gated.pool import Pool
+from doe_plugins.surrogates.sources.link import expected_ratio, usual
 from doe_plugins.surrogates.sources.separate import Source, spread
-from doe_plugins.surrogates.sources.transfer import expected_ratio, usual
 
 _MOST_LEARNT = 600
 """Cheap runs that θ is learnt from."""

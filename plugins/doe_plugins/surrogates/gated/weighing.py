@@ -10,6 +10,7 @@ import numpy as np
 from doe_engine.plugin import TARGET, Data, Posterior
 from doe_engine.plugin.calibration import blend_weights, probes, understatement
 from doe_engine.plugin.derived import predict
+from doe_plugins.surrogates.sources.link import FEW_RUNS
 from doe_plugins.surrogates.sources.separate import spread
 
 _LEAST_FACTOR = 0.65
@@ -29,8 +30,7 @@ def score(posterior: Posterior, data: Data) -> Score:
     residuals, variances = posterior.leave_one_out()
     mean, between = predict(posterior, probes(data[TARGET].X.shape[1]))
     missed, deviation = np.abs(residuals).mean(), np.sqrt(between).mean()
-    # A scale, an offset and a slope fit any three runs, so that few cannot vouch for an account.
-    untested = max(4 - len(residuals), 0) / 8 * max(mean.std(), spread(data[TARGET].y))
+    untested = max(FEW_RUNS + 1 - len(residuals), 0) / 8 * max(mean.std(), spread(data[TARGET].y))
     # A residual's variance counts the doubt about θ and a prediction's does not, so the residuals are also
     # held against the predictions' deviations. That overstates it, as they come from one run fewer.
     factors = understatement(residuals, variances), 0.9 * np.sqrt(missed / deviation), untested / deviation

@@ -15,9 +15,10 @@ from doe_engine.plugin.compose import Described
 from doe_engine.plugin.derived import predict
 from doe_plugins.surrogates.mixture.partition import Partition, mean_edge
 from doe_plugins.surrogates.mixture.posterior import Expert, Experts
+from doe_plugins.surrogates.sources.link import Link, expected_ratio
 from doe_plugins.surrogates.sources.report import describe
 from doe_plugins.surrogates.sources.separate import MultiSource, Source, informative
-from doe_plugins.surrogates.sources.transfer import Link, Transfer, expected_ratio
+from doe_plugins.surrogates.sources.transfer import Transfer
 
 _SMALLEST_ZONE = 4  # With fewer reliable runs, an expert learns from all.
 _SOFTNESS = 0.2  # Of the boundary, over σ.

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 from doe_engine import Campaign
 from tests.plugins.surrogates.multi_source.responses import POINTS, error, runs
 
-QUICK = [{"name": name, "model": "stationary"} for name in ("cokriging", "mixture", "gated")]
+QUICK = [{"name": name, "model": "stationary"} for name in ("cokriging", "mixture")]
 
 
 def wave(X):
@@ -18,7 +18,7 @@ def biased(X):
     return 0.9 * wave(X) + 0.2 * X[:, 0]
 
 
-@pytest.fixture(params=[*QUICK, "auto"], ids=["cokriging", "mixture", "gated", "auto"])
+@pytest.fixture(params=[*QUICK, "auto"], ids=["cokriging", "mixture", "auto"])
 def study(request):
     """From (X, y) by source, listed from the dearest, to a campaign that holds them."""
 

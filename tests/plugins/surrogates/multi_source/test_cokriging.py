@@ -7,7 +7,8 @@ from doe_engine.errors import DoeError
 from doe_engine.plugin import Runs
 from doe_engine.plugin.derived import findings, predict
 from doe_engine.plugin.registry import Registry
-from doe_plugins.surrogates.sources.transfer import Regression, Transfer
+from doe_plugins.surrogates.sources.link import Regression
+from doe_plugins.surrogates.sources.transfer import Transfer
 from tests.plugins.surrogates.multi_source.responses import POINTS, miss, runs, target, unrelated
 
 

@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -7,6 +9,7 @@ from doe_engine.plugin import Runs
 from doe_engine.plugin.derived import findings, predict
 from doe_plugins.surrogates.gated import pool as pooling
 from doe_plugins.surrogates.gated.pool import Pool, Pooled
+from doe_plugins.surrogates.gated.regimes import Regimes
 from tests.plugins.surrogates.multi_source.responses import (
     POINTS,
     lower,
@@ -106,6 +109,37 @@ def test_sources_that_each_give_a_part_are_added_up(fit):
         return target(X) - unrelated(X)
 
     assert miss(fit("gated", [runs(target, 10, 0), runs(unrelated, 70, 1), runs(rest, 90, 2)])) < 0.03
+
+
+def crossing_formulas():
+    def rising(X):
+        return 4 * X[:, 0] + np.sin(7 * X[:, 1])
+
+    def falling(X):
+        return 4 - 4 * X[:, 0] + np.cos(5 * X[:, 1])
+
+    def lowest(X):
+        return -np.logaddexp(-4 * rising(X), -4 * falling(X)) / 4
+
+    return lowest, [runs(lowest, 14, 0), runs(rising, 50, 1), runs(falling, 50, 2)]
+
+
+def test_formulas_for_two_limits_hand_over_where_they_cross(learn):
+    lowest, data = crossing_formulas()
+    surrogate, data, learnt = learn("gated", data)
+    assert learnt["regimes"]["phi"][-1] < 0
+    assert miss(surrogate.fit(data, learnt), lowest) < 0.06
+
+
+def test_the_regimes_derivatives_agree_with_differences():
+    rng = np.random.default_rng(0)
+    beliefs = [SimpleNamespace(mean=rng.normal(size=5), variance=rng.random(5) / 50) for _ in range(3)]
+    phi = rng.normal(size=10) / 8
+    regimes = Regimes({"unit": 1, "slopes": [1, -2, 0.5], "offsets": [0, 0.3, -1], "phi": phi})
+    ups, downs = (
+        [regimes.blend(phi + h, POINTS[:5], beliefs)[1] for h in s * np.eye(10)] for s in (1e-6, -1e-6)
+    )
+    assert_allclose(regimes.blend(phi, POINTS[:5], beliefs)[2].T, np.subtract(ups, downs) / 2e-6, atol=1e-6)
 
 
 def test_a_front_that_a_cheap_source_reveals_is_reported_for_the_target(fit):

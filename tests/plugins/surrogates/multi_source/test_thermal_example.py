@@ -29,7 +29,7 @@ def test_the_campaign_learns_the_regimes():
     file = read_campaign(FOLDER / "campaign.yaml")
     quick = {"store": None, "surrogate": {"name": "gated", "model": "stationary"}}
     campaign = Campaign(**file.arguments | quick)
-    while trials := campaign.ask(8):
+    while trials := campaign.ask(24):
         for trial in trials:
             campaign.tell(trial, surface(file.simulators[trial.source].python.split(":")[1], **trial.inputs))
     X = [20, 1] * np.array([1000, 3000]) ** np.random.default_rng(0).random((40, 2))
