@@ -8,6 +8,7 @@ from typing import ClassVar
 import numpy as np
 
 from doe_engine.gp.posterior import condition
+from doe_engine.gp.process import is_flat
 from doe_engine.plugin import TARGET, Data, Findings, Parameters, Posterior, SurrogatePlugin
 from doe_engine.plugin.calibration import Calibrated, blend_weights
 from doe_engine.plugin.compose import Blend, Described
@@ -32,7 +33,7 @@ class Fronts(SurrogatePlugin):
         return {
             "runs": len(y),
             "structures": [candidate.structure.to_json() for candidate in found],
-            "costs": [candidate.cost for candidate in found],
+            "missed": [float(np.sqrt(np.mean(candidate.residuals**2))) for candidate in found],
             "risks": [candidate.risk for candidate in found],
             "understated": [candidate.understated for candidate in found],
         }
@@ -52,9 +53,13 @@ class Fronts(SurrogatePlugin):
 
         def findings() -> Findings:
             plain = min(range(len(structures)), key=lambda at: structures[at].penalty)
-            advantage = parameters["risks"][plain] / parameters["risks"][0]
-            told = describe(structures[0], X, lambda X: moments(fits[0], X)[0], advantage)
-            aside = f" Wild results, each kept to its own surroundings: {wild.sum()}." if wild.any() else ""
+            told = describe(structures[0], X, lambda X: moments(fits[0], X)[0])
+            aside = ""
+            if plain and not is_flat(y):
+                ours, theirs = (parameters["missed"][at] / y.std() for at in (0, plain))
+                aside = f" Its leave-one-out error is {ours:.2g}, and a stationary one's {theirs:.2g}."
+            if wild.any():
+                aside += f" Wild results, each kept to its own surroundings: {wild.sum()}."
             return replace(told, summary=told.summary + aside)
 
         blend = Blend(parts, weights)

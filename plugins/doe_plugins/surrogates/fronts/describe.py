@@ -34,8 +34,8 @@ _WORDS = {
 }
 
 
-def describe(structure: Structure, runs: Array, mean: Field, advantage: float) -> Findings:
-    """`advantage` is the error to expect of a stationary process over that of the structure."""
+def describe(structure: Structure, runs: Array, mean: Field) -> Findings:
+    """From the points of the runs and the fitted mean."""
     spread = probes(structure.dim, 256)
     usual = float(np.quantile(np.linalg.norm(slopes(mean, spread), axis=1), 0.6))
     least = _LEAST_CHANGE * float(mean(spread).std())
@@ -56,10 +56,7 @@ def describe(structure: Structure, runs: Array, mean: Field, advantage: float) -
     features = [f"a {front.kind}" for front in fronts] or ["no front"]
     features += [_WORDS[part.kind] for part in structure.of(*_WORDS)]
     listed = " and ".join(filter(None, [", ".join(features[:-1]), features[-1]]))
-    summary = f"A process with the {structure.profile} profile, with {listed}."
-    if advantage > 1.05:
-        summary += f" A stationary one would have about {advantage:,.{int(advantage < 10)}f} times its error."
-    return Findings(summary, tuple(fronts))
+    return Findings(f"A process with the {structure.profile} profile, with {listed}.", tuple(fronts))
 
 
 def _level(part: Part, centre: float = 0.0, half_width: float = 1.0) -> Field:
