@@ -51,10 +51,9 @@ def _shared_fronts(sources: Mapping[int, Source], X: Array, trusted: Array) -> t
     """
     fronts, taken = [], np.zeros(len(X), dtype=bool)
     for j, source in sources.items():
-        earlier = taken.copy()
         for front in findings(source.posterior).fronts:
             near = np.argsort(np.abs(front.level(X)))[: len(X) // 16]
-            if trusted[near, j].mean() > 1 / 3 and earlier[near].mean() < 1 / 2:
+            if trusted[near, j].mean() > 1 / 3 and taken[near].mean() < 1 / 4:
                 fronts.append(front)
                 taken[near] = True
     return tuple(fronts)
