@@ -2,7 +2,8 @@
 
 A ratio is the other's time over the product's. A peer is stopped at `--patience` seconds, or at up to three
 times that if its target is still undecided; its time and the ratio are then lower bounds. Rows with no peer
-use the middle one of `--inputs`. In the fit and predict rows, every peer has a Matérn 5/2 kernel.
+use the middle one of `--inputs`. In the fit and predict rows, every peer has a Matérn 5/2 kernel, and
+the product takes the peer's form of it: separable for libKriging and egobox, radial for scikit-learn.
 """
 
 import argparse
@@ -23,6 +24,7 @@ PACKAGES = ("numpy", "scipy", "zarr", "pylibkriging", "egobox", "scikit-learn", 
 measure_ours = partial(measure, limit=120)
 NO_CONDITION = ("", True)
 STATIONARY = partial(jobs.product, surrogate="stationary")
+SEPARABLE = partial(jobs.product, surrogate={"name": "stationary", "separable": True})
 
 
 def line(*cells):
@@ -70,8 +72,11 @@ class Rows:
         others = {"libKriging": peers.libkriging, "egobox": egobox, "scikit-learn": peers.sklearn}
         for n, least in self._size({100: 1, 300: 2, 1000: 2}, {40: 1}).items():
             for dim in self.dims:
-                ours = measure_ours(jobs.fitting, STATIONARY, dim, n)
+                radial, separable = (
+                    measure_ours(jobs.fitting, fit, dim, n) for fit in (STATIONARY, SEPARABLE)
+                )
                 for name, fit in others.items():
+                    ours = radial if fit is peers.sklearn else separable
                     # libKriging is the fastest and sets the error to match, so it gets the time to finish.
                     times = 3 if fit is peers.libkriging else 0.5
                     theirs = self._peer(ours, least, jobs.fitting, fit, dim, n, times=times)
