@@ -128,7 +128,8 @@ class FittedOutput:
             for size in _SURVEY if sum(len(runs.y) for runs in self.data) <= 2 * MANY_RUNS else _SURVEY[:1]:
                 table = np.column_stack([table, moments(self.posterior, X[table.shape[1] : size])])
                 # Variance that lies on a thin front takes many points to see.
-                if table[1].sum() ** 2 >= _EFFECTIVE_POINTS * (table[1] @ table[1]):
+                share = table[1] / (table[1].max() or 1)
+                if share.sum() ** 2 >= _EFFECTIVE_POINTS * (share @ share):
                     break
             (mean, variance, noise), X = table, X[: table.shape[1]]
             chance = self.chances[TARGET](X)

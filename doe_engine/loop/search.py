@@ -18,6 +18,7 @@ NODES = 384
 """Points that a criterion integrates over."""
 CANDIDATES = 192
 """Points screened for each source."""
+_CAUTION = 16  # The power of a run's chance of success that multiplies its gain.
 _RESCORED = 48  # The best candidates of the last screening that are scored again after each choice.
 _SEEDS, _CHILDREN = 3, 12  # Local refinement scatters children around the best few points.
 _RADII = (0.3, 0.1, 0.03)  # Of the scatter in each round, over the spacing of the runs.
@@ -44,7 +45,8 @@ class _Remembering:
 
 def importance_nodes(survey: Survey, count: int, rng: np.random.Generator) -> tuple[Array, Array]:
     """Resample the survey where the variance is high, as on a thin front, with weights that undo the bias."""
-    mass = survey.chance / survey.chance.sum()
+    mass = survey.chance**4
+    mass /= mass.sum()
     doubt = mass * survey.variance
     density = mass / 4 + (doubt / doubt.sum() if doubt.sum() > 0 else mass) * 3 / 4
     drawn = np.searchsorted(np.cumsum(density)[:-1], (np.arange(count) + rng.random()) / count)
@@ -85,9 +87,9 @@ class _Goal:
         rows = self.gives[sources]
         context = replace(self.context, pending=np.concatenate([self.context.pending, X[sources == TARGET]]))
         gain = self._criterion.scorer(conditioned(self._posterior, X[rows], sources[rows]), context)
-        # The cube weighs against failure more than the loss of one run would: a failure teaches the model
-        # nothing, so the variance that drew the run there would draw the next one too.
-        return lambda X, source: gain(X, source) * self.fitted.chances[source](X) ** 3
+        # A failure teaches the model nothing, so the variance beyond it stays, and comes to dwarf all the
+        # rest. Only a steep power keeps that from drawing run after run to the edge.
+        return lambda X, source: gain(X, source) * self.fitted.chances[source](X) ** _CAUTION
 
 
 class Search:

@@ -29,6 +29,8 @@ class Combination(SurrogatePlugin):
     """Two independent Gaussian processes, on either side of one estimated plane."""
 
     name: ClassVar[str] = "combination"
+    # It takes its plane's place for certain, and would win `auto`'s contest by that false confidence.
+    contends: ClassVar[bool] = False
     kernel: ProfileName = "matern52"
     """The correlation's profile, from rough to smooth."""
     mean: Literal["shared", "separate"] = "separate"
