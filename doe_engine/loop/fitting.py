@@ -31,7 +31,7 @@ _USUAL_MISS = 0.85  # About the mean of |z| for a normal z.
 _SURPRISE = 8.0  # standard deviations
 _SURVEY = (1024, 4096, 8192)
 _EFFECTIVE_POINTS = 40
-_CROWDED = 0.02
+_CLOSE = 0.02
 
 
 def results(problem: Problem, history: History, output: int) -> Data:
@@ -125,15 +125,15 @@ class FittedOutput:
     @cached_property
     def survey(self) -> Survey:
         X = draw(self.problem.domain, _SURVEY[-1], self.rng("survey"))
-        table, runs = np.empty((3, 0)), self.data[TARGET].X[-2 * MANY_RUNS :]
-        # Runs crowd only on a thin front, which a small sample may miss altogether.
-        crowded = np.sum(pdist(runs) < _CROWDED) >= 2
+        table, (runs, y) = np.empty((3, 0)), (column[-2 * MANY_RUNS :] for column in self.data[TARGET])
+        # Close runs with unlike results straddle a thin front, which a small sample may miss altogether.
+        thin = np.any((pdist(runs) < _CLOSE) & (pdist(y[:, None], "cityblock") > y.std() / 3))
         with one_thread():
             for size in _SURVEY if sum(len(runs.y) for runs in self.data) <= 2 * MANY_RUNS else _SURVEY[:1]:
                 table = np.column_stack([table, moments(self.posterior, X[table.shape[1] : size])])
                 # Variance that lies on a thin front takes many points to see.
                 share = table[1] / (table[1].max() or 1)
-                if not crowded and share.sum() ** 2 >= _EFFECTIVE_POINTS * (share @ share):
+                if not thin and share.sum() ** 2 >= _EFFECTIVE_POINTS * (share @ share):
                     break
             (mean, variance, noise), X = table, X[: table.shape[1]]
             chance = self.chances[TARGET](X)
