@@ -19,6 +19,7 @@ NODES = 384
 CANDIDATES = 192
 """Points screened for each source."""
 _CAUTION = 16  # The power of a run's chance of success that multiplies its gain.
+_MOST_FAILURES = 200
 _RESCORED = 48  # The best candidates of the last screening that are scored again after each choice.
 _SEEDS, _CHILDREN = 3, 12  # Local refinement scatters children around the best few points.
 _RADII = (0.3, 0.1, 0.03)  # Of the scatter in each round, over the spacing of the runs.
@@ -54,6 +55,11 @@ def importance_nodes(survey: Survey, count: int, rng: np.random.Generator) -> tu
     return survey.X[rows], repeats * mass[rows] / density[rows] / count
 
 
+def _latest(failed: Mask) -> Mask:
+    """The last failures, as many as it is quick to condition on."""
+    return failed & (np.cumsum(failed[::-1])[::-1] <= _MOST_FAILURES)
+
+
 class _Goal:
     """One output as the criterion sees it: at a spread of one, and knowing of the pending runs."""
 
@@ -72,7 +78,8 @@ class _Goal:
         self.gives: Mask = problem.gives[:, fitted.output] & (
             np.arange(len(problem.costs)) < len(fitted.data)
         )
-        rows = history.pending & self.gives[history.sources]
+        # A failed run counts as made, or the variance that it left would draw the next run beside it.
+        rows = (history.pending | _latest(history.failed)) & self.gives[history.sources]
         standard = Rescaled(fitted.posterior, shift=shift, unit=unit)
         self._posterior = _Remembering(
             conditioned(standard, history.X[rows], history.sources[rows]), self.context.nodes
@@ -87,8 +94,7 @@ class _Goal:
         rows = self.gives[sources]
         context = replace(self.context, pending=np.concatenate([self.context.pending, X[sources == TARGET]]))
         gain = self._criterion.scorer(conditioned(self._posterior, X[rows], sources[rows]), context)
-        # A failure teaches the model nothing, so the variance beyond it stays, and comes to dwarf all the
-        # rest. Only a steep power keeps that from drawing run after run to the edge.
+        # The variance where runs fail comes to dwarf all the rest, so only a steep power outweighs it.
         return lambda X, source: gain(X, source) * self.fitted.chances[source](X) ** _CAUTION
 
 
