@@ -145,9 +145,7 @@ class FullScaleBelief:
     @cached_property
     def noise(self) -> Array:
         model = self._model
-        share = np.exp(model.theta[-1]) + model.jitter * self._kernel.diagonal(self.embedded)
-        noise: Array = model.variance * share
-        return noise
+        return model.variance * model.process.noise_share(model.theta, self.embedded, model.jitter)
 
     def covariance(self, other: FullScaleBelief, /) -> Array:
         (known, h), (other_known, other_h) = self.factors, other.factors

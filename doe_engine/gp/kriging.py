@@ -92,9 +92,7 @@ class KrigingBelief:
     @cached_property
     def noise(self) -> Array:
         kriging = self._kriging
-        share = np.exp(kriging.theta[-1]) + kriging.jitter * self._kernel.diagonal(self.embedded)
-        noise: Array = kriging.variance * share
-        return noise
+        return kriging.variance * kriging.process.noise_share(kriging.theta, self.embedded, kriging.jitter)
 
     def covariance(self, other: KrigingBelief, /) -> Array:
         (v, h), (other_v, other_h) = self.factors, other.factors

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -77,6 +78,11 @@ class Process:
             return np.append(gradient, noise * diagonal.sum())
 
         return Gram(K, pull, lambda alpha: np.column_stack([inner.push(alpha), noise * alpha]))
+
+    def noise_share(self, theta: Array, embedded: Any, least: float) -> Array:
+        """A run's noise over σ² at embedded points: what `gram` adds to the diagonal."""
+        share: Array = np.exp(theta[-1]) + least * self.kernel.diagonal(embedded)
+        return share
 
     def objective(self, X: Array, y: Array) -> Objective:
         """The negative log restricted likelihood as a function of θ."""

@@ -108,7 +108,7 @@ class Search:
         self._goals = [_Goal(fitted, rng) for fitted in outputs]
         self._X, self._sources = np.empty((0, problem.domain.dim)), np.empty(0, dtype=np.int64)
         self._screened: dict[int, tuple[Array, Array]] = {}
-        self._scorers = [goal.scorer(self._X, self._sources) for goal in self._goals]
+        self._scorers: list[Scorer] = []
 
     @property
     def costs(self) -> Array:
