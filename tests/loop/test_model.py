@@ -1,6 +1,7 @@
 import subprocess
 import sys
 import tracemalloc
+from pathlib import Path
 from typing import ClassVar
 
 import numpy as np
@@ -189,3 +190,21 @@ def test_fronts_and_sources_are_explained_in_the_users_terms():
     assert "rate = 3.162e-07" in str(explanation) and "fine 25%, coarse 75%" in str(explanation)
     trust = campaign.model.trust({"metres": 2e11, "rate": [2e-7, 1e-6]})
     assert {name: shares.tolist() for name, shares in trust.items()} == {"fine": [1, 0], "coarse": [0, 1]}
+
+
+FIRST_RELEASE = {
+    "auto": [-0.6999, 0.57496, 1.69994],
+    "stationary": [-0.98255, 0.71075, 1.56486],
+    "separable": [-1.05099, 0.64295, 1.49624],
+    "warped": [-0.78456, 0.17928, 1.67443],
+    "gated": [-0.69993, 0.57501, 1.70001],
+    "cokriging": [-0.69991, 0.57504, 1.70002],
+    "mixture": [-0.69993, 0.57501, 1.70001],
+}
+
+
+@pytest.mark.parametrize("name", FIRST_RELEASE)
+def test_a_model_saved_by_the_first_release_predicts_as_it_did(name):
+    model = Model.load(Path(__file__).with_name("saved") / f"{name}.npz")
+    mean = model.predict([[0.2, 0.3], [0.5, 0.55], [0.9, 0.7]]).mean
+    assert mean == pytest.approx(FIRST_RELEASE[name], abs=1e-4)
