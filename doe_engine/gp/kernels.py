@@ -8,12 +8,12 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from doe_engine.gp.arrays import Array
+from doe_engine.gp.arrays import Array, set_diagonal
 from doe_engine.gp.maps import Map
 from doe_engine.gp.prior import Prior, spans
 from doe_engine.gp.profiles import Profile
 
-_CACHED = 12_000  # Entries that a profile works on at a time, so that its passes stay in the cache.
+CACHED = 16_000  # Entries that a profile works on at a time, so that its passes stay in the cache.
 
 
 class Gram(NamedTuple):
@@ -55,18 +55,16 @@ class Radial:
 
         def pull(W: Array) -> Array:
             M = W * G
-            np.fill_diagonal(M, 0)
+            set_diagonal(M, 0)
             dU = M @ U - M.sum(axis=1)[:, None] * U
             gradient: Array = 2 * np.einsum("ne,ne->e", dU[:, moved], D) @ self._by_parameter
             return gradient
 
         def push(alpha: Array) -> Array:
             # (Kⱼα)ᵢ = −Σₗ Gᵢₗ αₗ (uᵢ − uₗ)(Dᵢ − Dₗ), with the product of differences expanded.
-            u, weighted = U[:, moved], alpha[:, None] * D
-            slope = G @ (alpha[:, None] * U) - (G @ alpha)[:, None] * U
-            columns: Array = (
-                D * slope[:, moved] + u * (G @ weighted) - G @ (u * weighted)
-            ) @ self._by_parameter
+            u, M = U[:, moved], G * alpha
+            slope = M @ U - (G @ alpha)[:, None] * U
+            columns: Array = (D * slope[:, moved] + u * (M @ D) - M @ (u * D)) @ self._by_parameter
             return columns
 
         return Gram(K, pull, push)
@@ -83,9 +81,9 @@ class Radial:
         partner = -2 * b
         partner[:, -2], partner[:, -1] = 1, b[:, -2]
         K = a @ partner.T
-        rows = 1 + _CACHED // max(len(b), 1)
+        rows = 1 + CACHED // max(len(b), 1)
         for start in range(0, len(a), rows):
-            K[start : start + rows] = self.profile.value(K[start : start + rows])
+            self.profile.value(K[start : start + rows])
         return K
 
     def diagonal(self, a: Array, /) -> Array:

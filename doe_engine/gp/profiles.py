@@ -19,20 +19,17 @@ _LEAST_EXPONENT = -100.0
 
 class Profile(Protocol):
     def value(self, r2: Array) -> Array:
-        """k. May overwrite r2, whose entries can be slightly negative from rounding."""
+        """k, written over r2, whose entries can be slightly negative from rounding."""
 
     def value_and_slope(self, r2: Array) -> tuple[Array, Array]:
         """k and G = −2 ∂k/∂r², which may be one array. May overwrite r2."""
 
 
-def _decay(exponent: Array) -> Array:
-    np.maximum(exponent, _LEAST_EXPONENT, out=exponent)
-    return np.exp(exponent, out=exponent)
-
-
-def _distance(r2: Array, factor: float) -> Array:
-    r2 *= factor
-    return np.sqrt(np.abs(r2, out=r2), out=r2)
+def _exponent(r2: Array, factor: float) -> Array:
+    """−√(factor r²), written over r2."""
+    np.sqrt(r2.clip(0.0, _LEAST_EXPONENT**2 / factor, out=r2), out=r2)
+    r2 *= -(factor**0.5)
+    return r2
 
 
 class Gaussian:
@@ -40,7 +37,7 @@ class Gaussian:
 
     def value(self, r2: Array) -> Array:
         r2 *= -0.5
-        return _decay(r2)
+        return np.exp(np.maximum(r2, _LEAST_EXPONENT, out=r2), out=r2)
 
     def value_and_slope(self, r2: Array) -> tuple[Array, Array]:
         k = self.value(r2)
@@ -48,40 +45,38 @@ class Gaussian:
 
 
 class Matern32:
-    """With s = √3 r: k = (1 + s) exp(−s), and G = 3 exp(−s)."""
+    """With t = −√3 r: k = (1 − t) exp t, and G = 3 exp t."""
 
     def value(self, r2: Array) -> Array:
         return self.value_and_slope(r2)[0]
 
     def value_and_slope(self, r2: Array) -> tuple[Array, Array]:
-        s = _distance(r2, 3)
-        decay = _decay(-s)
-        s += 1
-        s *= decay
+        t = _exponent(r2, 3)
+        decay = np.exp(t)
+        k = np.subtract(1, t, out=t)
+        k *= decay
         decay *= 3
-        return s, decay
+        return k, decay
 
 
 class Matern52:
-    """With s = √5 r: k = (1 + s + s²/3) exp(−s), and G = 5/3 (1 + s) exp(−s)."""
+    """With t = −√5 r: k = (1 − t + t²/3) exp t, and G = 5/3 (1 − t) exp t."""
 
     def value(self, r2: Array) -> Array:
-        s = _distance(r2, 5)
-        k = s * (1 / 3)
-        k += 1
-        k *= s
-        k += 1
-        k *= _decay(np.negative(s, out=s))
-        return k
+        t = _exponent(r2, 5)
+        polynomial = t * (1 / 3)
+        polynomial -= 1
+        polynomial *= t
+        polynomial += 1
+        return np.multiply(np.exp(t, out=t), polynomial, out=t)
 
     def value_and_slope(self, r2: Array) -> tuple[Array, Array]:
-        s = _distance(r2, 5)
-        slope = _decay(-s)
-        k = s * s
-        k *= slope
+        t = _exponent(r2, 5)
+        slope = np.exp(t)
+        k = t * slope
+        slope -= k
+        k *= t
         k *= 1 / 3
-        s += 1
-        slope *= s
         k += slope
         slope *= 5 / 3
         return k, slope

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.spatial.distance import cdist, pdist, squareform
 
 from doe_engine.gp.arrays import Array
-from doe_engine.gp.kernels import Gram
+from doe_engine.gp.kernels import CACHED, Gram
 from doe_engine.gp.maps import rate_prior
 
 _FORMS = {"matern32": (np.sqrt(3), 0.0), "matern52": (np.sqrt(5), 1 / 3)}
@@ -54,10 +54,14 @@ class Separable:
         return U
 
     def cross(self, a: Array, b: Array, /) -> Array:
-        K = self._decay(cdist(a, b, "cityblock"))
-        for j in range(a.shape[1]):
-            K *= self._factor(cdist(a[:, j, None], b[:, j, None], "cityblock"))
-        return K
+        K, rows = cdist(a, b, "cityblock"), 1 + CACHED // max(len(b), 1)
+        for start in range(0, len(a), rows):
+            block = self._decay(K[start : start + rows])
+            for u, v in zip(a[start : start + rows].T, b.T.copy(), strict=True):
+                gaps = u[:, None] - v
+                block *= self._factor(np.abs(gaps, out=gaps))
+            K[start : start + rows] = block
+        return np.asarray(K)
 
     def diagonal(self, a: Array, /) -> Array:
         return np.ones(len(a))

@@ -14,7 +14,8 @@ from doe_engine.gp.separable import Separable
 
 MOST_LEARNT = 1200
 """Hyperparameters come from at most this many runs; more would hardly move them."""
-_FEW = 150  # Up to this many runs, a fresh start costs little.
+FEW = 150
+"""Up to this many runs, a fresh start costs little."""
 _VERY_FEW = 60  # Up to this many, the likelihood often has a second optimum, a rough or noisy one.
 
 
@@ -34,11 +35,16 @@ def thinned(X: Array, y: Array, count: int, rng: np.random.Generator) -> tuple[A
 
 
 def learn_stationary(
-    process: Process, X: Array, y: Array, rng: np.random.Generator, start: Array | None = None
+    process: Process,
+    X: Array,
+    y: Array,
+    rng: np.random.Generator,
+    start: Array | None = None,
+    tolerance: float = 0.02,
 ) -> Optimum:
     """The best θ from `start` and from afresh. Many runs begin from the fit of a third of them."""
     X, y = thinned(X, y, MOST_LEARNT, rng)
-    if len(y) > _FEW:
+    if len(y) > FEW:
         if start is None:
             start = learn_stationary(process, *thinned(X, y, len(y) // 3, rng), rng).theta
         else:
@@ -48,7 +54,8 @@ def learn_stationary(
         return refine(process, X, y, start)
     rough = np.append(process.start[:-1] + 1.2, NOISE_START + 4)
     starts = [process.start, *([start] if start is not None else [rough] if len(y) <= _VERY_FEW else [])]
-    return min((process.learn(X, y, theta) for theta in starts), key=lambda optimum: optimum.value)
+    optima = [process.learn(X, y, theta, tolerance=tolerance) for theta in starts]
+    return min(optima, key=lambda optimum: optimum.value)
 
 
 def refine(process: Process, X: Array, y: Array, start: Array) -> Optimum:
