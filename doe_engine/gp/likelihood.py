@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from functools import cached_property
+from math import log, sqrt
 
 import numpy as np
 from scipy.linalg import blas, lapack
 
-from doe_engine.gp.arrays import Array
+from doe_engine.gp.arrays import Array, set_diagonal
 
 
 def cholesky(K: Array) -> Array:
@@ -34,14 +35,14 @@ class Likelihood:
 
     def __init__(self, K: Array, y: Array, F: Array, variance: float | None = None) -> None:
         self.L = cholesky(K)
-        white = solve_lower(self.L, np.column_stack([F, y]))
-        self.trend_factor = cholesky(white[:, :-1].T @ white[:, :-1])
+        trend, white = solve_lower(self.L, F), blas.dtrsv(self.L, y, lower=True)
+        self.trend_factor = cholesky(trend.T @ trend)
         """The factor C of F′K⁻¹F."""
-        self.trend_basis: Array = solve_lower(self.trend_factor, white[:, :-1].T).T
+        self.trend_basis: Array = solve_lower(self.trend_factor, trend.T).T
         """L⁻¹F C⁻′, whose columns are orthonormal."""
-        self.trend_weights: Array = self.trend_basis.T @ white[:, -1]
+        self.trend_weights: Array = self.trend_basis.T @ white
         """C′β."""
-        self.residual: Array = white[:, -1] - self.trend_basis @ self.trend_weights
+        self.residual: Array = white - self.trend_basis @ self.trend_weights
         """L⁻¹(y − Fβ)."""
         self.misfit = max(float(self.residual @ self.residual), 1e-200)
         """y′Py."""
@@ -52,8 +53,8 @@ class Likelihood:
     @property
     def value(self) -> float:
         """The negative log likelihood, up to a constant that depends on n − f alone."""
-        volume = np.log(self.L.diagonal()).sum() + np.log(self.trend_factor.diagonal()).sum()
-        return float(volume + (self.freedom * np.log(self.variance) + self.misfit / self.variance) / 2)
+        volume = np.log(np.concatenate([self.L.diagonal(), self.trend_factor.diagonal()])).sum()
+        return float(volume + (self.freedom * log(self.variance) + self.misfit / self.variance) / 2)
 
     @cached_property
     def alpha(self) -> Array:
@@ -69,10 +70,10 @@ class Likelihood:
     def sensitivity(self) -> Array:
         """∂value/∂K = (P − αα′/σ²)/2."""
         lower = lapack.dlauum(self.whitener, lower=True)[0]
-        rest = np.column_stack([self.whitener.T @ self.trend_basis, self.alpha / np.sqrt(self.variance)])
-        lower = blas.dsyrk(-0.5, rest, beta=0.5, c=lower, lower=True, overwrite_c=True)
+        rest = np.concatenate([self.trend_basis.T @ self.whitener, [self.alpha / sqrt(self.variance)]])
+        lower = blas.dsyrk(-0.5, rest.T, beta=0.5, c=lower, lower=True, overwrite_c=True)
         W: Array = lower.T + lower
-        np.fill_diagonal(W, lower.diagonal())
+        set_diagonal(W, lower.diagonal())
         return W
 
     def whiten(self, V: Array) -> Array:
@@ -85,8 +86,8 @@ class Likelihood:
         """The whitened columns Kⱼα, less what a change of σ² would undo, over σ."""
         Z = self.whiten(pushed)
         if self._profiled:
-            Z -= np.outer(self.residual, self.residual @ Z / self.misfit)
-        return Z / float(np.sqrt(self.variance))
+            Z -= self.residual[:, None] * (self.residual @ Z / self.misfit)
+        return Z / sqrt(self.variance)
 
     def information(self, pushed: Array) -> Array:
         """The average information V′PV/(2σ²) from the columns V = Kⱼα: a Hessian that is never indefinite.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import cache
 from typing import Protocol
 
 import numpy as np
@@ -26,6 +27,7 @@ class Map(Protocol):
         """U, and the Jacobian's entries, of shape (n, len(moved))."""
 
 
+@cache
 def rate_prior(dim: int) -> Prior:
     """On log(1/ℓ) for each input. Lengths grow as √d, which keeps two random points correlated."""
     return Prior.of(np.log(3 / np.sqrt(dim)), 2.0, -9.0, 6.0, dim)

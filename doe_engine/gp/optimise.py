@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain, islice
 
 import numpy as np
 from scipy.linalg import lapack
 
-from doe_engine.gp.arrays import Array
+from doe_engine.gp.arrays import Array, set_diagonal
 from doe_engine.gp.prior import Prior
 
 Derivatives = Callable[[], tuple[Array, Array]]
@@ -18,6 +19,8 @@ Objective = Callable[[Array], tuple[float, Derivatives]]
 
 _LONGEST_STEP = 1.0  # in prior standard deviations
 _TRIES = 5
+_MOST_STEPS = 40
+_PACE = 3  # Steps over which the progress of a descent is judged.
 
 
 @dataclass(frozen=True)
@@ -35,9 +38,32 @@ class Optimum:
 
 
 def minimise(
-    objective: Objective, prior: Prior, start: Array, *, steps: int = 40, tolerance: float = 0.02
+    objective: Objective, prior: Prior, start: Array, *, steps: int = _MOST_STEPS, tolerance: float = 0.02
 ) -> Optimum:
-    """Levenberg-Marquardt within the prior's box, until a step gains under `tolerance` in log probability."""
+    """Where a descent ends, or stands after so many steps."""
+    *_, last = islice(descend(objective, prior, start, tolerance), steps + 1)
+    return last
+
+
+def race(descents: Sequence[Iterator[Optimum]], *, bar: float = np.inf) -> Optimum:
+    """The best end of several descents. One is given up when, at its pace, it would stay above the best."""
+    best = next(descents[0])
+    for path in [chain([best], descents[0]), *descents[1:]]:
+        values: list[float] = []
+        for optimum in islice(path, _MOST_STEPS):
+            values.append(optimum.value)
+            if len(values) > _PACE and values[-1] - 3 * (values[-1 - _PACE] - values[-1]) > bar:
+                break
+        if optimum.value <= best.value:
+            best, bar = optimum, min(bar, optimum.value)
+    return best
+
+
+def descend(objective: Objective, prior: Prior, start: Array, tolerance: float) -> Iterator[Optimum]:
+    """The start, then each Levenberg-Marquardt step within the prior's box.
+
+    It ends where a step would gain under `tolerance` in log probability.
+    """
 
     def evaluate(theta: Array) -> tuple[float, Derivatives | None]:
         try:
@@ -47,20 +73,19 @@ def minimise(
         return (value + prior.penalty(theta), derivatives) if np.isfinite(value) else (np.inf, None)
 
     spread, identity = prior.spread, np.eye(len(prior))
-    theta, precision, damping = prior.clip(start), identity, 0.0
+    theta, damping = prior.clip(start), 0.0
     value, derivatives = evaluate(theta)
-    for remaining in range(steps, -1, -1):
-        if derivatives is None:
-            break
+    if derivatives is None:
+        yield Optimum(theta, value, identity)
+    while derivatives is not None:
         gradient, information = derivatives()
+        derivatives = None
         gradient = gradient * spread + (theta - prior.mean) / spread
         precision = information * spread * spread[:, None] + identity
-        if not remaining:
-            break
+        yield Optimum(theta, value, precision)
         free = np.where(gradient > 0, theta > prior.low, theta < prior.high)
         gradient *= free
         curvature = precision if free.all() else np.where(free & free[:, None], precision, identity)
-        derivatives = None
         for _ in range(_TRIES):
             step = _damped_step(curvature, gradient, damping)
             promised = -(gradient @ step + step @ curvature @ step / 2)
@@ -73,16 +98,15 @@ def minimise(
             if ratio > 0:
                 theta, value, derivatives = trial, reached, onward
                 break
-    return Optimum(theta, value, precision)
 
 
 def _damped_step(curvature: Array, gradient: Array, damping: float) -> Array:
     """Damping shortens the whole step, and most of all its parts that the data hardly determine."""
-    ridge = 10 * damping
+    ridge, system = 10 * damping, curvature * (1 + damping)
+    diagonal, downhill = system.diagonal() * (1 + 1e-12), -gradient
     while True:
-        system = curvature * (1 + damping)
-        system.flat[:: len(system) + 1] += ridge + 1e-12 * curvature.diagonal()
-        step: Array = lapack.dposv(system, -gradient)[1]
+        set_diagonal(system, diagonal + ridge)
+        step: Array = lapack.dposv(system.T, downhill)[1]
         longest = np.abs(step).max()
         if not longest > _LONGEST_STEP:
             return step

@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import islice
 from typing import Any
 
 import numpy as np
 
-from doe_engine.gp.arrays import Array
+from doe_engine.gp.arrays import Array, set_diagonal
 from doe_engine.gp.kernels import Gram, Kernel
 from doe_engine.gp.likelihood import Likelihood
-from doe_engine.gp.optimise import Derivatives, Objective, Optimum, minimise
+from doe_engine.gp.optimise import Derivatives, Objective, Optimum, descend
 from doe_engine.gp.prior import Prior
 
 Trend = Callable[[Array], Array]
@@ -67,17 +68,17 @@ class Process:
         inner, noise = self.kernel.gram(theta[:-1], X), np.exp(theta[-1])
         swell = 1 + (least or jitter(len(X)))
         K = inner.K.copy()
-        np.fill_diagonal(K, swell * inner.K.diagonal() + noise)
+        set_diagonal(K, swell * inner.K.diagonal() + noise)
 
         def pull(W: Array) -> Array:
             # W is as large as the jitter is small, so the jitter's own derivative counts.
-            diagonal = W.diagonal().copy()
-            np.fill_diagonal(W, swell * diagonal)
-            gradient = inner.pull(W)
-            np.fill_diagonal(W, diagonal)
-            return np.append(gradient, noise * diagonal.sum())
+            diagonal, gradient = W.diagonal().copy(), np.empty(len(theta))
+            set_diagonal(W, swell * diagonal)
+            gradient[:-1], gradient[-1] = inner.pull(W), noise * diagonal.sum()
+            set_diagonal(W, diagonal)
+            return gradient
 
-        return Gram(K, pull, lambda alpha: np.column_stack([inner.push(alpha), noise * alpha]))
+        return Gram(K, pull, lambda alpha: np.concatenate([inner.push(alpha), noise * alpha[:, None]], 1))
 
     def noise_share(self, theta: Array, embedded: Any, least: float) -> Array:
         """A run's noise over σ² at embedded points: what `gram` adds to the diagonal."""
@@ -105,8 +106,13 @@ class Process:
         except np.linalg.LinAlgError:
             return np.inf
 
-    def learn(self, X: Array, y: Array, start: Array, *, steps: int = 40, tolerance: float = 0.02) -> Optimum:
-        """The most probable θ near `start`. The trend must hold a constant."""
+    def descend(self, X: Array, y: Array, start: Array, tolerance: float) -> Iterator[Optimum]:
+        """The steps from `start` to the most probable θ near it. The trend must hold a constant."""
         if is_flat(y):
-            return Optimum(self.prior.mean, 0.0, np.eye(len(self.prior)))
-        return minimise(self.objective(X, y), self.prior, start, steps=steps, tolerance=tolerance)
+            return iter([Optimum(self.prior.mean, 0.0, np.eye(len(self.prior)))])
+        return descend(self.objective(X, y), self.prior, start, tolerance)
+
+    def learn(self, X: Array, y: Array, start: Array, *, steps: int = 40, tolerance: float = 0.02) -> Optimum:
+        """Where a descent ends, or stands after so many steps."""
+        *_, last = islice(self.descend(X, y, start, tolerance), steps + 1)
+        return last

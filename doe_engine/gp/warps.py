@@ -120,16 +120,18 @@ class Surface:
 
     def features(self, X: Array) -> tuple[Array, Array]:
         """zₚ, and the columns that (b, w) multiply."""
-        z = np.ones((len(X), X.shape[1] + 1))
-        z[:, :-1] = X - self.anchor
-        columns = z[:, self._factors[0]]
+        z = np.empty((X.shape[1] + 1, len(X)))
+        z[:-1], z[-1] = (X - self.anchor).T, 1
+        columns = z.take(self._factors[0], axis=0)
         for factor in self._factors[1:]:
-            columns *= z[:, factor]
-        return z[:, self.pivot], columns
+            columns *= z.take(factor, axis=0)
+        return z[self.pivot], columns.T
 
     def level(self, coefficients: Array, X: Array) -> Array:
+        """Shape (m,), or (m, k) for k columns of coefficients."""
         along, columns = self.features(X)
-        return along + columns @ coefficients
+        level: Array = (along + (columns @ coefficients).T).T
+        return level
 
 
 SHAPE = 3
@@ -143,19 +145,20 @@ class Step(_OneColumn):
     that is smooth in this coordinate is then easy, so it serves steps, ridges and jumps alike.
     """
 
+    _SHAPE = Prior.of([-0.3, 3.0, 0.0], [1.5, 2.0, 1.2], [-9.0, 0.5, -3.0], [4.0, 16.0, 3.0], SHAPE)
+
     def __init__(self, surface: Surface) -> None:
-        shape = Prior.of([-0.3, 3.0, 0.0], [1.5, 2.0, 1.2], [-9.0, 0.5, -3.0], [4.0, 16.0, 3.0], SHAPE)
-        super().__init__(Prior.join([shape, surface.prior]))
+        super().__init__(Prior.join([self._SHAPE, surface.prior]))
         self.surface = surface
 
     def __call__(self, theta: Array, X: Array) -> Array:
-        size, sharpness, tail = np.exp(theta[:SHAPE])
+        size, sharpness, tail = np.exp(theta[:SHAPE]).tolist()
         t = sharpness * self.surface.level(theta[SHAPE:], X)
         U: Array = size * np.tanh(tail * np.arcsinh(t / tail))[:, None]
         return U
 
     def derivatives(self, theta: Array, X: Array) -> tuple[Array, Array]:
-        size, sharpness, tail = np.exp(theta[:SHAPE])
+        size, sharpness, tail = np.exp(theta[:SHAPE]).tolist()
         along, columns = self.surface.features(X)
         t = sharpness * (along + columns @ theta[SHAPE:])
         inner = tail * np.arcsinh(t / tail)
@@ -171,16 +174,17 @@ class Step(_OneColumn):
 class Kink(_OneColumn):
     """A (level² + width²)^(γ/2): a coordinate that folds at the front, where the response's slope breaks."""
 
+    _SHAPE = Prior.of([0.0, 4.5, 0.0], [1.5, 2.0, 0.2], [-9.0, 1.5, -1.0], [4.0, 12.0, 0.5], SHAPE)
+
     def __init__(self, surface: Surface) -> None:
-        shape = Prior.of([0.0, 4.5, 0.0], [1.5, 2.0, 0.2], [-9.0, 1.5, -1.0], [4.0, 12.0, 0.5], SHAPE)
-        super().__init__(Prior.join([shape, surface.prior]))
+        super().__init__(Prior.join([self._SHAPE, surface.prior]))
         self.surface = surface
 
     def __call__(self, theta: Array, X: Array) -> Array:
         return self.derivatives(theta, X)[0]
 
     def derivatives(self, theta: Array, X: Array) -> tuple[Array, Array]:
-        size, sharpness, power = np.exp(theta[:SHAPE])
+        size, sharpness, power = np.exp(theta[:SHAPE]).tolist()
         along, columns = self.surface.features(X)
         level = along + columns @ theta[SHAPE:]
         square = level * level + sharpness**-2

@@ -8,30 +8,43 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy.spatial.distance import pdist
 
+from doe_engine.gp.places import locate
 from doe_engine.gp.threads import one_thread
 from doe_engine.loop.feasibility import Chance, success_chance
-from doe_engine.loop.problem import Array, History, Problem
-from doe_engine.loop.sampling import draw, locate
+from doe_engine.loop.problem import History, Problem
+from doe_engine.loop.survey import Survey, survey
+from doe_engine.plugin.calibration import probes
 from doe_engine.plugin.compose import Rescaled
-from doe_engine.plugin.derived import moments
+from doe_engine.plugin.derived import jumps, predict
 from doe_engine.plugin.protocols import TARGET, Data, Parameters, Posterior, Runs
 
 State = dict[str, Any]
 """JSON data: the surrogate's `parameters`; the `counts` of results by source that they were learnt from;
-`forecasts` of pending runs as [mean, deviation, *x]; and the latest forecasts' standardised `misses`."""
+`forecasts` of pending runs as [mean, deviation, *x]; the latest `tests` of forecasts as [miss in deviations,
+deviation]; and how many results since the learning were `foreseen`."""
 
-NEW_STATE: State = {"parameters": None, "counts": [], "forecasts": [], "misses": []}
+NEW_STATE: State = {"parameters": None, "counts": [], "forecasts": [], "tests": [], "foreseen": 0}
 MANY_RUNS = 100
-"""Below this many results of the target, each new one is learnt from."""
-_MISSES_KEPT = 20
+"""Below this many results of the target, each new one is learnt from unless it was foreseen."""
+_FORESEEN = 3.0  # A foreseen result misses its forecast by fewer standard deviations than this,
+_SLIGHT = 0.05  # and by less than this share of the results' spread.
+_RUNS_PER_FORESEEN = 24  # One of those may wait to be learnt from for each so many that have been.
+_TESTS_KEPT = 20
+_OUTDATED = (
+    300.0  # A forecast that was this many times less sure than the model usually is tested another one.
+)
 _FADING = 0.9
 _USUAL_MISS = 0.85  # About the mean of |z| for a normal z.
 _SURPRISE = 8.0  # standard deviations
-_SURVEY = (1024, 4096, 8192)
-_EFFECTIVE_POINTS = 40
-_CLOSE = 0.02
+
+
+def upgraded(state: State) -> State:
+    """A stored state with the entries of today. Release 0.1 kept its tests' misses without the deviations."""
+    if "misses" not in state:
+        return state
+    kept = {key: state[key] for key in NEW_STATE if key in state}
+    return NEW_STATE | kept | {"tests": [[miss, 0.0] for miss in state["misses"]]}
 
 
 def results(problem: Problem, history: History, output: int) -> Data:
@@ -42,28 +55,35 @@ def results(problem: Problem, history: History, output: int) -> Data:
     return [Runs(history.X[kept], y[kept]) for kept in rows]
 
 
-def settle(state: State, history: History, output: int) -> tuple[State, bool]:
-    """Score the forecasts whose results have come. Also says whether one of them was a surprise."""
-    waiting, misses = [], []
+def settle(state: State, history: History, output: int) -> State:
+    """Score the forecasts whose results have come."""
+    waiting, tests, foreseen = [], [], state["foreseen"]
     rows = np.flatnonzero(history.sources == TARGET)
-    table = np.reshape(state["forecasts"], (-1, 2 + history.X.shape[1]))
+    y, table = history.Y[rows, output], np.reshape(state["forecasts"], (-1, 2 + history.X.shape[1]))
+    slight = _SLIGHT * np.nanstd(y) if len(table) else 0.0
     for forecast, found in zip(state["forecasts"], locate(table[:, 2:], history.X[rows]), strict=True):
         mean, deviation, *_ = forecast
         if found >= 0 and history.pending[rows[found]]:
             waiting.append(forecast)
-        elif found >= 0 and np.isfinite(result := history.Y[rows[found], output]):
-            misses.append(abs(float(result) - mean) / deviation)
-    settled = {**state, "forecasts": waiting, "misses": (state["misses"] + misses)[-_MISSES_KEPT:]}
-    return settled, max(misses, default=0) > _SURPRISE
+        elif found >= 0 and np.isfinite(miss := abs(float(y[found]) - mean)):
+            tests.append([miss / deviation, deviation])
+            foreseen += int(miss < min(_FORESEEN * deviation, slight))
+    tests = (state["tests"] + tests)[-_TESTS_KEPT:]
+    return {**state, "forecasts": waiting, "tests": tests, "foreseen": foreseen}
 
 
-def is_due(learnt_from: list[int], counts: list[int], surprised: bool) -> bool:
+def is_due(state: State, counts: list[int]) -> bool:
     """Whether the results have grown enough to learn again. The more there are, the less one moves."""
-    if len(learnt_from) != len(counts):
+    if len(state["counts"]) != len(counts):
         return True
-    target, *cheap = zip(learnt_from, counts, strict=True)
-    patience = 0 if target[0] < MANY_RUNS else target[0] // (64 if surprised else 8)
-    return abs(target[1] - target[0]) > patience or any(abs(new - old) > old // 5 for old, new in cheap)
+    (learnt, now), *cheap = zip(state["counts"], counts, strict=True)
+    new = abs(now - learnt)
+    if learnt < MANY_RUNS:
+        patience = min(state["foreseen"], learnt // _RUNS_PER_FORESEEN)
+    else:
+        surprised = any(miss > _SURPRISE for miss, _ in state["tests"][-new:])
+        patience = learnt // (64 if surprised else 8)
+    return new > patience or any(abs(now - old) > old // 5 for old, now in cheap)
 
 
 def widening(misses: list[float]) -> float:
@@ -72,20 +92,6 @@ def widening(misses: list[float]) -> float:
     weights = _FADING ** np.arange(len(misses))[::-1]
     usual = (weights @ np.minimum(misses, _SURPRISE) + _USUAL_MISS) / (weights.sum() + 1)
     return float((usual / _USUAL_MISS) ** 0.9)
-
-
-@dataclass(frozen=True)
-class Survey:
-    """The target's posterior over an even sample of the domain."""
-
-    X: Array
-    variance: Array
-    chance: Array
-    """That the target gives a result."""
-    spread: float
-    """The output's standard deviation over the domain."""
-    error: float
-    """The expected root mean squared error over `spread`."""
 
 
 @dataclass(frozen=True)
@@ -112,7 +118,11 @@ class FittedOutput:
     @cached_property
     def posterior(self) -> Posterior:
         """With intervals that the surrogate's forecasts bear out."""
-        return Rescaled(self.raw, widening(self.state["misses"]))
+        if not (tests := self.state["tests"]):
+            return Rescaled(self.raw)
+        with one_thread():
+            usual = np.sqrt(np.median(predict(self.raw, probes(self.problem.domain.dim, 32))[1]))
+        return Rescaled(self.raw, widening([miss for miss, then in tests if then < _OUTDATED * usual]))
 
     @cached_property
     def chances(self) -> list[Chance]:
@@ -124,23 +134,16 @@ class FittedOutput:
 
     @cached_property
     def survey(self) -> Survey:
-        X = draw(self.problem.domain, _SURVEY[-1], self.rng("survey"))
-        table, (runs, y) = np.empty((3, 0)), (column[-2 * MANY_RUNS :] for column in self.data[TARGET])
-        # Close runs with unlike results straddle a thin front, which a small sample may miss altogether.
-        thin = np.any((pdist(runs) < _CLOSE) & (pdist(y[:, None], "cityblock") > y.std() / 3))
+        domain, few = self.problem.domain, sum(len(runs.y) for runs in self.data) <= 2 * MANY_RUNS
         with one_thread():
-            for size in _SURVEY if sum(len(runs.y) for runs in self.data) <= 2 * MANY_RUNS else _SURVEY[:1]:
-                table = np.column_stack([table, moments(self.posterior, X[table.shape[1] : size])])
-                # Variance that lies on a thin front takes many points to see.
-                share = table[1] / (table[1].max() or 1)
-                if not thin and share.sum() ** 2 >= _EFFECTIVE_POINTS * (share @ share):
-                    break
-            (mean, variance, noise), X = table, X[: table.shape[1]]
-            chance = self.chances[TARGET](X)
-        missed = float(np.average(variance + noise, weights=chance))
-        seen = float(np.average((mean - np.average(mean, weights=chance)) ** 2, weights=chance))
-        spread = np.sqrt(seen + missed) or 1.0
-        return Survey(X, variance, chance, spread, float(np.sqrt(missed) / spread))
+            return survey(
+                self.posterior,
+                jumps(self.raw),
+                domain,
+                self.chances[TARGET],
+                self.rng("survey"),
+                thorough=few,
+            )
 
     @property
     def error(self) -> float:

@@ -10,7 +10,7 @@ import numpy as np
 
 from doe_engine.errors import DoeError
 from doe_engine.gp.threads import one_thread
-from doe_engine.loop.fitting import NEW_STATE, FittedOutput, State, is_due, results, settle
+from doe_engine.loop.fitting import NEW_STATE, FittedOutput, State, is_due, results, settle, upgraded
 from doe_engine.loop.problem import History, Memory, Problem
 from doe_engine.plugin.protocols import TARGET, Data, Parameters, Posterior
 
@@ -39,8 +39,8 @@ class Models:
         counts = [len(runs.y) for runs in data]
         if not counts[TARGET]:
             raise DoeError(f"The target has no result for {name!r} yet. Tell or add at least one run of it.")
-        state, surprised = settle(memory.get("outputs", {}).get(name, NEW_STATE), history, output)
-        if is_due(state["counts"], counts, surprised) if thrifty else state["counts"] != counts:
+        state = settle(upgraded(memory.get("outputs", {}).get(name, NEW_STATE)), history, output)
+        if is_due(state, counts) if thrifty else state["counts"] != counts:
             key = _key(data, state["parameters"])
             learnt = self._learnt.get(output)
             if not learnt or learnt[0] != key:
@@ -48,13 +48,13 @@ class Models:
                     rng = stream(problem.seed, sum(counts), "learn")
                     parameters = problem.surrogate.learn(data, state["parameters"], rng)
                 learnt = self._learnt[output] = key, self._as_stored(parameters)
-            state = {**state, "parameters": learnt[1], "counts": counts}
+            state = {**state, "parameters": learnt[1], "counts": counts, "foreseen": 0}
         return self.restore(history, state, output)
 
     def restore(self, history: History, state: State, output: int) -> FittedOutput:
         """The model at a stored state, with no learning."""
         rng = partial(stream, self._problem.seed, len(history.ids))
-        return FittedOutput(self._problem, history, output, state, self._posterior, rng)
+        return FittedOutput(self._problem, history, output, upgraded(state), self._posterior, rng)
 
     def _posterior(self, data: Data, parameters: Parameters) -> Posterior:
         """Asks and predictions often follow each other with no new result between them."""

@@ -10,13 +10,15 @@ from doe_engine.loop.allocation import next_choice
 from doe_engine.loop.batch import Batch, affordable
 from doe_engine.loop.design import first_sizes
 from doe_engine.loop.feasibility import success_chance
-from doe_engine.loop.fitting import MANY_RUNS, FittedOutput, State
+from doe_engine.loop.fitting import FittedOutput, State
 from doe_engine.loop.models import Models, stream
 from doe_engine.loop.problem import Array, History, Indices, Mask, Memory, Problem, Proposal
 from doe_engine.loop.sampling import fill, open_points, unused
 from doe_engine.loop.search import Search
 from doe_engine.plugin.derived import predict
 from doe_engine.plugin.protocols import TARGET
+
+_SLOW_FIT = 400  # From this many results of the target, conditioning on them is most of an ask.
 
 
 class Planner:
@@ -142,7 +144,7 @@ class Planner:
             batch.add(search.take(choice), choice.source)
         counts = self._result_counts(history).max(axis=1)
         spare = counts // 8 - np.bincount(batch.sources, minlength=len(counts))
-        spare[TARGET] = counts[TARGET] // 16 - len(batch) if counts[TARGET] >= MANY_RUNS else 0
+        spare[TARGET] = counts[TARGET] // 16 - len(batch) if counts[TARGET] >= _SLOW_FIT else 0
         ahead = Batch(problem, batch.history, 0, batch.usable & (problem.domain.finite is None))
         while not batch.room and len(ahead) < 64 and spare[ahead.usable].max(initial=0) > 0:
             choice = next_choice(search, ahead.usable)

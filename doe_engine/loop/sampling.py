@@ -8,11 +8,11 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from doe_engine.errors import DoeError
-from doe_engine.loop.problem import Array, Domain, Indices, Mask
+from doe_engine.gp.places import locate
+from doe_engine.loop.problem import Array, Domain, Mask
 
 MOST_DRAWS = 2**20
 """Constraints that fewer than about one point in this many meets are taken to be a mistake."""
-_SAME = 1e-7  # Points closer than this along every input are one place.
 
 
 @lru_cache(maxsize=8)
@@ -44,19 +44,6 @@ def draw(domain: Domain, count: int, rng: np.random.Generator) -> Array:
             f"None of {MOST_DRAWS:,} points meets the constraints. Loosen them, or widen the bounds."
         )
     return np.concatenate(found)[:count]
-
-
-def locate(X: Array, used: Array) -> Indices:
-    """For each point, a row of `used` at the same place, or −1."""
-    # Equal points have nearly equal projections, so sorting leaves few pairs to compare.
-    direction = np.cos(np.arange(1, X.shape[1] + 1) ** 1.5) / X.shape[1]
-    order = np.argsort(known := used @ direction)
-    first, last = np.searchsorted(known[order], X @ direction + [[-_SAME], [_SAME]])
-    found = np.full(len(X), -1)
-    for row in np.flatnonzero(last > first):
-        near = order[first[row] : last[row]]
-        found[row] = near[np.abs(used[near] - X[row]).max(axis=1) <= _SAME].max(initial=-1)
-    return found
 
 
 def unused(X: Array, used: Array) -> Mask:

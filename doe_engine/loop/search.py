@@ -8,9 +8,10 @@ from functools import cached_property
 
 import numpy as np
 
-from doe_engine.loop.fitting import FittedOutput, Survey
+from doe_engine.loop.fitting import FittedOutput
 from doe_engine.loop.problem import Array, History, Indices, Mask, Problem
 from doe_engine.loop.sampling import admit, open_points, unused
+from doe_engine.loop.survey import Survey
 from doe_engine.plugin.compose import Rescaled, conditioned
 from doe_engine.plugin.protocols import TARGET, Belief, Context, Posterior, Runs, Scorer
 
@@ -46,7 +47,7 @@ class _Remembering:
 
 def importance_nodes(survey: Survey, count: int, rng: np.random.Generator) -> tuple[Array, Array]:
     """Resample the survey where the variance is high, as on a thin front, with weights that undo the bias."""
-    mass = survey.chance**4
+    mass = survey.weights * survey.chance**4
     mass /= mass.sum()
     doubt = mass * survey.variance
     density = mass / 4 + (doubt / doubt.sum() if doubt.sum() > 0 else mass) * 3 / 4

@@ -12,15 +12,16 @@ from scipy.linalg import lapack
 from doe_engine.gp.arrays import Indices
 from doe_engine.gp.likelihood import solve_lower
 from doe_engine.plugin.derived import findings
-from doe_engine.plugin.protocols import TARGET, Array, Belief, Findings, Posterior
+from doe_engine.plugin.protocols import TARGET, Array, Belief, Field, Findings, Posterior
 
 
 @dataclass(frozen=True)
 class Described:
-    """A posterior with something to tell its user."""
+    """A posterior with something to tell its user, and the surfaces that its mean jumps across."""
 
     base: Posterior
     findings: Callable[[], Findings]
+    jumps: Sequence[Field] = ()
 
     def at(self, X: Array, source: int = TARGET, /) -> Belief:
         return self.base.at(X, source)

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import numpy as np
 
-from doe_engine.plugin.protocols import TARGET, Array, Findings, Posterior
+from doe_engine.plugin.protocols import TARGET, Array, Field, Findings, Posterior
 
 BLOCK = 512
 """Points predicted at a time, which keeps the work arrays in the processor's cache."""
@@ -60,6 +62,11 @@ def findings(posterior: Posterior) -> Findings:
     """What the posterior tells of itself, if anything."""
     told = getattr(posterior, "findings", None)
     return told() if told else Findings("The surrogate does not describe what it learnt.")
+
+
+def jumps(posterior: Posterior) -> Sequence[Field]:
+    """The signed distance, roughly, to each surface that the posterior says its mean jumps across."""
+    return getattr(posterior, "jumps", ())
 
 
 def _root(covariance: Array) -> Array:

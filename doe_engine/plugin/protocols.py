@@ -17,6 +17,9 @@ from doe_engine.gp.arrays import Array as Array
 Parameters = dict[str, Any]
 """What a surrogate has learnt, as plain JSON data. The engine stores it."""
 
+Field = Callable[[Array], Array]
+"""From points (m, d) to a value at each, (m,)."""
+
 TARGET = 0
 
 
@@ -65,7 +68,7 @@ class Front:
     """A surface across which the output changes quickly."""
 
     kind: str
-    level: Callable[[Array], Array]
+    level: Field
     """Points (m, d) to (m,): zero on the front, and -1 and 1 at its two edges."""
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 import sys
 from collections.abc import Iterable, Mapping
-from functools import lru_cache
+from functools import cache, lru_cache
 from importlib.metadata import EntryPoint, entry_points
 from typing import TypeVar
 
@@ -24,6 +24,32 @@ class PluginError(DoeError):
     """An unknown plugin, a wrong option, or a plugin that does not load."""
 
 
+def _offers(plugin: object) -> list[type[Plugin]]:
+    if isinstance(plugin, type) and issubclass(plugin, Plugin):
+        return [plugin]
+    # A manager for each package keeps one package's failing hook apart from the others.
+    manager = pluggy.PluginManager(hooks.PROJECT)
+    manager.add_hookspecs(hooks)
+    manager.register(plugin)
+    try:
+        manager.check_pending()
+    except pluggy.PluginValidationError as error:
+        raise PluginError(f"{error}. The hooks are doe_surrogates and doe_criteria.") from None
+    offers = manager.hook.doe_surrogates() + manager.hook.doe_criteria()
+    if not offers:
+        raise PluginError(
+            f"{plugin!r} offers no plugin. Give a plugin class, or an object with a @hookimpl "
+            "named doe_surrogates or doe_criteria."
+        )
+    return [kind for classes in offers for kind in classes]
+
+
+@cache
+def _installed_offers(point: EntryPoint) -> list[type[Plugin]]:
+    """Asking takes as long as a small fit, so each installed package is asked once."""
+    return _offers(point.load())
+
+
 class Registry:
     """The plugins of the installed packages, and those passed in.
 
@@ -38,7 +64,8 @@ class Registry:
         for point in _installed(tuple(sys.path)):
             self._load(point)
         for plugin in plugins:
-            self._register(plugin)
+            for kind in _offers(plugin):
+                self._add(kind)
 
     def surrogate(self, choice: Choice | SurrogatePlugin) -> SurrogatePlugin:
         """Make a surrogate from its name and options, or take in one that is made."""
@@ -50,32 +77,11 @@ class Registry:
 
     def _load(self, point: EntryPoint) -> None:
         try:
-            self._register(point.load())
+            for kind in _installed_offers(point):
+                self._add(kind)
         except Exception as error:  # A stranger's package can raise anything, and must not stop the others.
             self.broken[point.name] = f"{type(error).__name__}: {error}"
             logger.warning("The plugin package %r is left out: %s", point.name, self.broken[point.name])
-
-    def _register(self, plugin: object) -> None:
-        if isinstance(plugin, type) and issubclass(plugin, Plugin):
-            self._add(plugin)
-            return
-        # A manager for each package keeps one package's failing hook apart from the others.
-        manager = pluggy.PluginManager(hooks.PROJECT)
-        manager.add_hookspecs(hooks)
-        manager.register(plugin)
-        try:
-            manager.check_pending()
-        except pluggy.PluginValidationError as error:
-            raise PluginError(f"{error}. The hooks are doe_surrogates and doe_criteria.") from None
-        offers = manager.hook.doe_surrogates() + manager.hook.doe_criteria()
-        if not offers:
-            raise PluginError(
-                f"{plugin!r} offers no plugin. Give a plugin class, or an object with a @hookimpl "
-                "named doe_surrogates or doe_criteria."
-            )
-        for classes in offers:
-            for kind in classes:
-                self._add(kind)
 
     def _add(self, kind: type[Plugin]) -> None:
         if not isinstance(getattr(kind, "name", None), str):

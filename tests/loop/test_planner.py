@@ -6,10 +6,12 @@ from scipy.spatial.distance import pdist
 from scipy.stats import qmc
 
 from doe_engine import Campaign, DoeError
-from doe_engine.loop.fitting import Survey, widening
+from doe_engine.gp.places import locate
+from doe_engine.loop.fitting import NEW_STATE, is_due, widening
 from doe_engine.loop.progress import FOCUS, focus, record
-from doe_engine.loop.sampling import locate
 from doe_engine.loop.search import importance_nodes
+from doe_engine.loop.survey import Survey, gathered
+from doe_engine.spec.settings import Settings
 
 SQUARE = {"a": (0, 1), "b": (0, 1)}
 TEST = qmc.Halton(2, rng=1).random(2000)
@@ -65,11 +67,45 @@ def test_constraints_that_nothing_meets_are_reported():
 def test_importance_nodes_integrate_without_bias():
     variance = np.exp(-(((TEST[:, 0] - 0.4) / 0.02) ** 2))
     nodes, weights = importance_nodes(
-        Survey(TEST, variance, np.ones(2000), 1, 1), 400, np.random.default_rng(0)
+        Survey(TEST, np.ones(2000), variance, np.ones(2000), 1, 1), 400, np.random.default_rng(0)
     )
     assert np.mean(np.abs(nodes[:, 0] - 0.4) < 0.05) > 0.4
     assert weights @ np.exp(-(((nodes[:, 0] - 0.4) / 0.02) ** 2)) == pytest.approx(variance.mean(), rel=0.05)
     assert weights @ nodes[:, 1] == pytest.approx(0.5, abs=0.1)
+
+
+@pytest.mark.parametrize("half_width", [1e-2, 1e-4, 1e-6])
+def test_a_gathered_sample_measures_a_band_of_any_width_around_a_jump(half_width):
+    def level(X):
+        return X[:, 1] - 0.2 - 0.3 * X[:, 0] ** 2 - 0.2 * X[:, 2]
+
+    domain = Settings.parse({"inputs": SQUARE | {"n": {"low": 1, "high": 3, "type": "integer"}}}).space
+    even = domain.snap(qmc.Sobol(3, rng=0).random(8192))
+    X, weights, _ = gathered(even, [level], domain)
+    assert np.mean(weights * (np.abs(level(X)) < half_width)) == pytest.approx(2 * half_width, rel=0.15)
+    assert weights.mean() == pytest.approx(1, abs=0.01)
+    assert np.array_equal(X[:, 2], even[:, 2])
+
+
+def test_the_estimated_error_counts_the_misplaced_part_of_a_curved_jump():
+    def regimes(a, b):
+        return np.where(b > 0.2 + 0.6 * a**1.5, 2 + a * b, np.sin(a))
+
+    campaign, fine = (
+        drive(Campaign(SQUARE, surrogate="fronts"), regimes, 48),
+        qmc.Sobol(2, rng=0).random(2**15),
+    )
+    truth = regimes(*fine.T)
+    error = np.sqrt(np.mean((campaign.predict(fine).mean - truth) ** 2)) / truth.std()
+    assert error / 2 < campaign.model.error() < 3 * error
+
+
+def test_only_results_that_were_foreseen_wait_to_be_learnt_from():
+    learnt = NEW_STATE | {"counts": [50]}
+    assert is_due(learnt, [51])
+    assert not is_due(learnt | {"foreseen": 2}, [52])
+    assert is_due(learnt | {"foreseen": 1}, [52])
+    assert is_due(learnt | {"foreseen": 3}, [53])
 
 
 def test_intervals_follow_the_forecasts_record():

@@ -13,7 +13,7 @@ from doe_engine.gp.stationary import thinned
 from doe_engine.plugin import TARGET, Data, Findings, Parameters, Posterior, Runs, SurrogatePlugin
 from doe_engine.plugin.calibration import Calibrated, blend_weights, probes, risk, understatement
 from doe_engine.plugin.compose import Blend, Described
-from doe_engine.plugin.derived import findings, predict
+from doe_engine.plugin.derived import findings, jumps, predict
 from doe_plugins.surrogates.fronts.wild import wild_runs
 
 logger = logging.getLogger(__name__)
@@ -47,15 +47,20 @@ class AutoSurrogate(SurrogatePlugin):
             names = self._challengers(data)
         sample = [Runs(*thinned(*runs, _JUDGED_RUNS, rng)) for runs in data]
         risks = {favourite: self._risk(favourite, sample, members[favourite]) if names else 1.0}
+        held_out = dict(start.get("held_out", {})) if start and not review else {}
         for name in names:
+            # A stranger's plugin can raise anything, and must not stop a campaign.
             try:
-                if entry := self._challenge(name, data, sample, earlier.get(name), risks[favourite], rng):
-                    members[name], risks[name] = entry
-            except (
-                Exception
-            ) as error:  # A stranger's plugin can raise anything, and must not stop a campaign.
+                entry = self._challenge(
+                    name, data, sample, earlier.get(name), risks[favourite], held_out, rng
+                )
+            except Exception as error:
                 logger.warning("The surrogate %r is left out: %s: %s", name, type(error).__name__, error)
-        return {"members": members, "risks": risks, "reviewed": count if review else reviewed}
+                continue
+            if entry:
+                members[name], risks[name] = entry
+        reviewed = count if review else reviewed
+        return {"members": members, "risks": risks, "reviewed": reviewed, "held_out": held_out}
 
     def fit(self, data: Data, parameters: Parameters) -> Posterior:
         risks = {
@@ -79,7 +84,7 @@ class AutoSurrogate(SurrogatePlugin):
                 why = "as the results do not yet let surrogates be compared"
             return replace(told, summary=f"Chose {chosen}, {why}. {told.summary}")
 
-        return Described(Blend(parts, weights[: len(parts)]), tell)
+        return Described(Blend(parts, weights[: len(parts)]), tell, jumps(fits[0]))
 
     def _member(self, name: str) -> SurrogatePlugin:
         return self._catalogue.surrogate(name)
@@ -102,9 +107,13 @@ class AutoSurrogate(SurrogatePlugin):
         sample: Data,
         start: Parameters | None,
         bar: float,
+        held_out: dict[str, float],
         rng: np.random.Generator,
     ) -> tuple[Parameters, float] | None:
-        """A challenger's parameters and risk, if it would get any weight beside a risk of `bar`."""
+        """A challenger's parameters and risk, if it would get any weight beside a risk of `bar`.
+
+        `held_out` keeps the errors of cross-validation, which is made once from one review to the next.
+        """
 
         def counts(expected: float) -> bool:
             return bool(np.isfinite(expected) and blend_weights(np.array([bar, expected]))[1] > 0)
@@ -115,7 +124,9 @@ class AutoSurrogate(SurrogatePlugin):
         # Its own account of itself may flatter it, so to lead it must also predict runs that it never saw.
         # Those tests have fewer runs to go on, hence the half.
         if expected < HANDICAP * bar:
-            expected = max(expected, _held_out_error(surrogate, sample, rng) / 2)
+            if name not in held_out:
+                held_out[name] = float(np.nan_to_num(_held_out_error(surrogate, sample, rng), nan=1e300))
+            expected = max(expected, held_out[name] / 2)
         if not counts(expected):
             return None
         if not start and any(len(few.y) < len(runs.y) for few, runs in zip(sample, data, strict=True)):

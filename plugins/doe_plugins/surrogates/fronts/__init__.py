@@ -14,7 +14,7 @@ from doe_engine.plugin.calibration import Calibrated, blend_weights
 from doe_engine.plugin.compose import Blend, Described
 from doe_engine.plugin.derived import moments
 from doe_plugins.surrogates.fronts.describe import describe
-from doe_plugins.surrogates.fronts.jumps import with_jumps
+from doe_plugins.surrogates.fronts.jumps import jumps, with_jumps
 from doe_plugins.surrogates.fronts.schedule import best_structures
 from doe_plugins.surrogates.fronts.structure import Structure
 from doe_plugins.surrogates.fronts.wild import WithWild, wild_runs
@@ -63,4 +63,5 @@ class Fronts(SurrogatePlugin):
             return replace(told, summary=told.summary + aside)
 
         blend = Blend(parts, weights)
-        return Described(WithWild(blend, *data[TARGET], wild) if wild.any() else blend, findings)
+        levels = [part.level for part in jumps(structures[0], X)]
+        return Described(WithWild(blend, *data[TARGET], wild) if wild.any() else blend, findings, levels)

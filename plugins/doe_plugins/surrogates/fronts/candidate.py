@@ -16,7 +16,7 @@ from doe_engine.gp.warps import Term
 from doe_engine.plugin import Array
 from doe_engine.plugin.calibration import probes, risk, understatement
 from doe_engine.plugin.derived import predict
-from doe_plugins.surrogates.fronts.jumps import jumps, with_jumps
+from doe_plugins.surrogates.fronts.jumps import jumps, variances_with_jumps
 from doe_plugins.surrogates.fronts.sides import monomials
 from doe_plugins.surrogates.fronts.structure import Part, Structure
 
@@ -46,9 +46,9 @@ class Candidate:
         flat and the error nil, as where the error is large.
         """
         kriging, dim = self.kriging, self.structure.dim
-        if jumps(self.structure, self.X):
-            # θ's uncertainty is then far from linear. The draws of the jump's place show it, in a thin band.
-            variances = predict(with_jumps(kriging, self.structure, self.X), probes(dim, 1024))[1]
+        if parts := jumps(self.structure, self.X):
+            # θ's uncertainty is then far from linear.
+            variances = variances_with_jumps(kriging, parts, self.X, probes(dim))
         else:
             variances = predict(kriging, probes(dim))[1] + kriging.variance_from_theta(probes(dim))
         # Few runs make both tests noisy, and then the evidence is the better judge.

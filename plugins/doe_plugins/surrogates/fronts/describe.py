@@ -6,19 +6,14 @@ predicted response does change much faster there than elsewhere, and its width i
 
 from __future__ import annotations
 
-from collections.abc import Callable
-
 import numpy as np
 
 from doe_engine.gp.arrays import Mask
 from doe_engine.gp.planes import slopes, unit_rise
-from doe_engine.gp.warps import SHAPE
-from doe_engine.plugin import Array, Findings, Front
+from doe_engine.plugin import Array, Field, Findings, Front
 from doe_engine.plugin.calibration import probes
 from doe_plugins.surrogates.fronts.jumps import jumps
 from doe_plugins.surrogates.fronts.structure import FRONTS, Part, Structure
-
-Field = Callable[[Array], Array]
 
 STEEPNESS = 3.0
 """A front is at least this many times as steep as the response's usual slope."""
@@ -41,7 +36,7 @@ def describe(structure: Structure, runs: Array, mean: Field) -> Findings:
     least = _LEAST_CHANGE * float(mean(spread).std())
     fronts: list[Front] = []
     for part in sorted(structure.of(*FRONTS), key=lambda part: -part.theta[1]):
-        level = _level(part)
+        level = part.level
         X = _onto(level, spread)
         # One front may take two parts to fit: a sharp one and a wide one, or a jump and a kink.
         if len(X) and all(np.median(np.abs(known.level(X))) > 3 for known in fronts):
@@ -50,7 +45,7 @@ def describe(structure: Structure, runs: Array, mean: Field) -> Findings:
                 gap = float(np.abs(level(runs)).min())
                 across = gap * unit_rise(level, X)
                 if np.abs(mean(X + across) - mean(X - across)).mean() > least:
-                    fronts.append(Front("jump", _level(part, 0, gap)))
+                    fronts.append(Front("jump", _in_widths(part, 0, gap)))
             else:
                 fronts += _measured(part, X, mean, usual, least)
     features = [f"a {front.kind}" for front in fronts] or ["no front"]
@@ -59,10 +54,8 @@ def describe(structure: Structure, runs: Array, mean: Field) -> Findings:
     return Findings(f"A process with the {structure.profile} profile, with {listed}.", tuple(fronts))
 
 
-def _level(part: Part, centre: float = 0.0, half_width: float = 1.0) -> Field:
-    surface = part.surface
-    assert surface
-    return lambda X: (surface.level(part.theta[SHAPE:], X) - centre) / half_width
+def _in_widths(part: Part, centre: float, half_width: float) -> Field:
+    return lambda X: (part.level(X) - centre) / half_width
 
 
 def _onto(level: Field, X: Array) -> Array:
@@ -76,14 +69,14 @@ def _onto(level: Field, X: Array) -> Array:
 def _measured(part: Part, X: Array, mean: Field, usual: float, least: float) -> list[Front]:
     """The front that the response shows along the normals through X, if it shows one."""
     fitted = float(np.exp(-part.theta[1]))
-    width, rise = max(fitted, 0.01 if part.kind == "kink" else _THINNEST), unit_rise(_level(part), X)
+    width, rise = max(fitted, 0.01 if part.kind == "kink" else _THINNEST), unit_rise(part.level, X)
     lines = X[:, None, :] + width * _OFFSETS[:, None] * rise[:, None, :]
     values = mean(np.clip(lines, 0, 1).reshape(-1, X.shape[1])).reshape(len(X), -1)
     spacing = width * (_OFFSETS[1] - _OFFSETS[0]) * np.linalg.norm(rise, axis=1, keepdims=True)
     slope = np.diff(values) / spacing
     if part.kind == "kink":
         broken = fitted < 0.02 and np.abs(slope[:, 20] - slope[:, -21]).mean() > usual / 2
-        return [Front("kink", _level(part, 0, fitted))] if broken else []
+        return [Front("kink", _in_widths(part, 0, fitted))] if broken else []
     steepness, change = np.abs(slope).mean(axis=0), np.ptp(values, axis=1).mean()
     if steepness.max() < STEEPNESS * usual or change < least:
         return []
@@ -92,4 +85,4 @@ def _measured(part: Part, X: Array, mean: Field, usual: float, least: float) -> 
     first, last = width * _OFFSETS[[steep[0], steep[-1] + 1]]
     returns = np.abs(values[:, -1] - values[:, 0]).mean() < change / 2
     kind = "jump" if fitted < _THINNEST else "ridge" if returns else "front"
-    return [Front(kind, _level(part, (first + last) / 2, (last - first) / 2))]
+    return [Front(kind, _in_widths(part, (first + last) / 2, (last - first) / 2))]

@@ -9,7 +9,7 @@ import numpy as np
 
 from doe_engine.gp.planes import plane_guesses, slopes
 from doe_engine.gp.profiles import PROFILES
-from doe_engine.gp.warps import SHAPE, Surface, Term
+from doe_engine.gp.warps import SHAPE, Surface
 from doe_engine.plugin import Array
 from doe_plugins.surrogates.fronts.candidate import Candidate
 from doe_plugins.surrogates.fronts.sides import plane, separate
@@ -19,6 +19,7 @@ MOST_FRONTS = 3
 MOST_BUMPS = 3
 _ADDITIVE_INPUTS = 12
 _FEW_INPUTS = 6
+_SOME_NOISE = -28.0
 
 
 Move = Callable[[Candidate], Iterator[Structure]]
@@ -80,16 +81,6 @@ def add_kink(parent: Candidate) -> Iterator[Structure]:
         yield base.edited([], _front("kink", *found, 1.0, 0.03))
 
 
-def _with_terms(part: Part, terms: list[Term]) -> Part:
-    """The same front, less the terms that are not listed and with the new ones at zero."""
-    old = part.surface
-    assert old
-    terms = [term for term in terms if term != (old.pivot,)]
-    known = dict(zip(old.terms, part.theta[SHAPE + 1 :], strict=True))
-    theta = np.concatenate([part.theta[: SHAPE + 1], [known.get(term, 0.0) for term in terms]])
-    return Part(part.kind, theta, Surface(old.anchor, old.pivot, terms))
-
-
 def _grown(parent: Candidate, forms: list[tuple[int, bool]]) -> Iterator[Structure]:
     """Give a front the terms of one of these forms: a degree, and whether it is a graph over its pivot."""
     for part in parent.pick(*FRONTS):
@@ -101,7 +92,7 @@ def _grown(parent: Candidate, forms: list[tuple[int, bool]]) -> Iterator[Structu
             terms = parent.terms(degree, pivot if graph else None)
             new = [term for term in terms if term not in have]
             if new:
-                yield parent.structure.edited([part], _with_terms(part, sorted(have.union(new))))
+                yield parent.structure.edited([part], part.with_terms(sorted(have.union(new))))
                 return
 
 
@@ -150,7 +141,7 @@ def prune(parent: Candidate) -> Iterator[Structure]:
         for part, at in zip(moved.parts, moved.spans, strict=True):
             terms = enumerate(part.surface.terms if part.surface else (), at.start + SHAPE + 1)
             parts.append(
-                _with_terms(part, [t for row, t in terms if row not in dropped]) if part.surface else part
+                part.with_terms([t for row, t in terms if row not in dropped]) if part.surface else part
             )
         yield replace(moved, parts=tuple(parts))
 
@@ -162,7 +153,7 @@ def cut(parent: Candidate) -> Iterator[Structure]:
     """
     for part in parent.pick("step"):
         assert part.surface
-        level = part.surface.level(part.theta[SHAPE:], parent.X)
+        level = part.level(parent.X)
         near = np.abs(level) <= np.quantile(np.abs(level), 0.5)
         nearest = int(np.abs(level).argmin())
         suspects = [row for row in parent.suspects if near[row] and row != nearest][:2]
@@ -254,7 +245,12 @@ def _other_profile(parent: Candidate, towards: int) -> Iterator[Structure]:
 
 
 def smoother(parent: Candidate) -> Iterator[Structure]:
-    return _other_profile(parent, 1)
+    if parent.structure.profile != "gaussian":
+        yield from _other_profile(parent, 1)
+    elif (noise := parent.structure.noise) > _SOME_NOISE:
+        # There is none smoother. But it takes for noise what shorter lengths would explain, and stays so.
+        for by, quieter in ((0.25, 4), (0.5, 4), (0.5, 9), (0.9, 9)):
+            yield replace(parent.structure.zoomed(by), noise=noise - quieter)
 
 
 def rougher(parent: Candidate) -> Iterator[Structure]:

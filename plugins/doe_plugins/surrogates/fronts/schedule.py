@@ -81,5 +81,5 @@ def _search(
         search.climb(list(MOVES)[::-1], passes=2)
         search.wander(most // 2)
     else:
-        search.wander(min(max(3, _MOVES // len(y)) * new, most))
+        search.wander(min(max(3, _MOVES // len(y)) * max(new - 1, 1), most))
     return search.survivors

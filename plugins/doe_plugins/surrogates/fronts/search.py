@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import cycle, islice
 
 import numpy as np
@@ -16,6 +16,7 @@ RUNS_PER_PARAMETER = 1.5
 """With fewer, a structure could fit anything."""
 EXACT = 1e-4
 """Below this leave-one-out error, over the spread, no further part is worth looking for."""
+_HOPELESS = 50.0  # A start that is so much less likely than its parent after the race never catches up.
 _JUDGED = 24  # The most structures whose risk is worked out.
 
 
@@ -48,10 +49,21 @@ class Search:
         return sorted(dict.fromkeys(judged), key=lambda candidate: candidate.risk)
 
     def polish(self, structure: Structure, steps: int = 30) -> Candidate:
-        optimum = structure.process.learn(self._X, self._y, structure.theta, steps=steps, tolerance=0.1)
-        candidate = Candidate(structure.at(optimum.theta), optimum, self._X, self._y, self._rng)
-        self._note(candidate)
-        return candidate
+        return self._descent(structure)(steps)
+
+    def _descent(self, structure: Structure) -> Callable[[int], Candidate]:
+        """A function that fits the structure by so many more steps."""
+        path = structure.process.descend(self._X, self._y, structure.theta, tolerance=0.1)
+        optimum = next(path)
+
+        def advance(steps: int) -> Candidate:
+            nonlocal optimum
+            *_, optimum = optimum, *islice(path, steps)
+            candidate = Candidate(structure.at(optimum.theta), optimum, self._X, self._y, self._rng)
+            self._note(candidate)
+            return candidate
+
+        return advance
 
     def resume(self, structure: Structure) -> None:
         """Fit an earlier structure to the new runs, which may have fallen on the wrong side of a jump."""
@@ -103,10 +115,11 @@ class Search:
         if not starts:
             return False
         # A start's likelihood says little of where it leads, so a few race a short way.
-        racers = [self.polish(start, 4) for start in starts[: 1 + len(starts) // 10]]
+        racers = {advance(4): advance for advance in map(self._descent, starts[: 1 + len(starts) // 10])}
         leader = min(racers, key=lambda racer: racer.cost)
-        for _ in range(3):
-            before, leader = leader.cost, self.polish(leader.structure, 7)
+        advance = racers[leader]
+        for _ in range(3 if leader.cost < parent.cost + _HOPELESS else 0):
+            before, leader = leader.cost, advance(7)
             gain = before - leader.cost
             if not (gain > 0.3 and leader.cost - 3 * gain < parent.cost + 2):
                 break

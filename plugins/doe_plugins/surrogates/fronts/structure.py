@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,7 @@ from doe_engine.gp.maps import Map, Scale, Stack
 from doe_engine.gp.prior import spans
 from doe_engine.gp.process import NOISE_START, Process
 from doe_engine.gp.profiles import PROFILES
-from doe_engine.gp.warps import Kink, Level, Ramp, Spot, Step, Stretch, Surface
+from doe_engine.gp.warps import SHAPE, Kink, Level, Ramp, Spot, Step, Stretch, Surface, Term
 from doe_engine.plugin import Array, Parameters
 
 FRONTS: dict[str, Callable[[Surface], Map]] = {"step": Step, "kink": Kink}
@@ -39,6 +39,20 @@ class Part:
     surface: Surface | None = None
     """Where a front lies."""
 
+    def level(self, X: Array) -> Array:
+        """Zero on a front, and roughly the signed distance from it."""
+        assert self.surface
+        return self.surface.level(self.theta[SHAPE:], X)
+
+    def with_terms(self, terms: list[Term]) -> Part:
+        """The same front, less the terms that are not listed and with the new ones at zero."""
+        old = self.surface
+        assert old
+        terms = [term for term in terms if term != (old.pivot,)]
+        known = dict(zip(old.terms, self.theta[SHAPE + 1 :], strict=True))
+        theta = np.concatenate([self.theta[: SHAPE + 1], [known.get(term, 0.0) for term in terms]])
+        return Part(self.kind, theta, Surface(old.anchor, old.pivot, terms))
+
 
 @dataclass(frozen=True, eq=False)
 class Structure:
@@ -53,7 +67,7 @@ class Structure:
     def plain(cls, dim: int, profile: str) -> Structure:
         return cls(dim, profile, (Part("scale", Scale(dim).prior.mean),))
 
-    @property
+    @cached_property
     def theta(self) -> Array:
         return np.concatenate([*(part.theta for part in self.parts), [self.noise]])
 
@@ -78,12 +92,12 @@ class Structure:
         return self.of("scale", "stretch")[0]
 
     def at(self, theta: Array) -> Structure:
-        parts = tuple(replace(part, theta=theta[at]) for part, at in zip(self.parts, self.spans, strict=True))
-        return replace(self, parts=parts, noise=float(theta[-1]))
+        parts = (Part(p.kind, theta[at], p.surface) for p, at in zip(self.parts, self.spans, strict=True))
+        return Structure(self.dim, self.profile, tuple(parts), float(theta[-1]))
 
     def zoomed(self, by: float) -> Structure:
         """With every latent distance multiplied by exp(by)."""
-        theta, dim = self.theta, self.dim
+        theta, dim = self.theta.copy(), self.dim
         rates = {"scale": slice(dim), "stretch": slice(dim), "additive": slice(dim), "ramp": slice(0)}
         rates |= {"step": slice(1), "kink": slice(1), "layer": slice(-dim, None), "bump": slice(-dim, None)}
         for part, at in zip(self.parts, self.spans, strict=True):
@@ -100,15 +114,7 @@ class Structure:
 
     @cached_property
     def process(self) -> Process:
-        dim, profile = self.dim, PROFILES[self.profile]
-        maps: list[Map] = [Stretch(dim) if self.base.kind == "stretch" else Scale(dim)]
-        maps += [FRONTS[part.kind](part.surface) for part in self.parts if part.surface]
-        main: Kernel = Radial(profile, Stack(*maps) if len(maps) > 1 else maps[0])
-        terms: list[Kernel] = [Modulated(Ramp(dim), main) if self.of("ramp") else main]
-        terms += [Additive(profile, dim) for _ in self.of("additive")]
-        terms += [Modulated(Level(), Radial(profile, Scale(dim))) for _ in self.of("layer")]
-        terms += [Modulated(Spot(dim), Radial(profile, Scale(dim))) for _ in self.of("bump")]
-        return Process(Sum(*terms) if len(terms) > 1 else terms[0])
+        return _process(self.dim, self.profile, tuple((part.kind, part.surface) for part in self.parts))
 
     def to_json(self) -> Parameters:
         parts = []
@@ -126,3 +132,22 @@ class Structure:
             surface = place and Surface(np.array(place[0]), place[1], [tuple(term) for term in place[2]])
             parts.append(Part(part["kind"], np.array(part["theta"]), surface))
         return cls(stored["dim"], stored["profile"], tuple(parts), stored["noise"])
+
+
+@lru_cache(maxsize=64)
+def _process(dim: int, name: str, layout: tuple[tuple[str, Surface | None], ...]) -> Process:
+    """From each part's kind and surface. A search meets the same ones again and again, with another θ."""
+    kinds, profile = [kind for kind, _ in layout], PROFILES[name]
+    maps: list[Map] = [Stretch(dim) if "stretch" in kinds else Scale(dim)]
+    maps += [FRONTS[kind](surface) for kind, surface in layout if surface]
+    main: Kernel = Radial(profile, Stack(*maps) if len(maps) > 1 else maps[0])
+    terms: list[Kernel] = [Modulated(Ramp(dim), main) if "ramp" in kinds else main]
+    terms += [_term(dim, name, kind) for kind in kinds if kind in ("additive", "layer", "bump")]
+    return Process(Sum(*terms) if len(terms) > 1 else terms[0])
+
+
+@lru_cache(maxsize=64)
+def _term(dim: int, name: str, kind: str) -> Kernel:
+    if kind == "additive":
+        return Additive(PROFILES[name], dim)
+    return Modulated(Level() if kind == "layer" else Spot(dim), Radial(PROFILES[name], Scale(dim)))

@@ -70,7 +70,7 @@ class Gated(MultiSource):
         def tell() -> Findings:
             return describe(_summary(parameters), blend, trust, sources, dim)
 
-        return Described(blend, tell)
+        return Described(blend, tell, next(iter(chosen.values())).jumps)
 
 
 def _account(name: str, data: Data, sources: dict[int, Source], parameters: Parameters) -> Account:

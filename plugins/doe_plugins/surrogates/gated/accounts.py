@@ -15,7 +15,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from doe_engine.plugin import TARGET, Array, Belief, Data, Parameters, Posterior
+from doe_engine.plugin import TARGET, Array, Belief, Data, Field, Parameters, Posterior
+from doe_engine.plugin.derived import jumps
 from doe_plugins.surrogates.gated.pool import Pool, Pooled
 from doe_plugins.surrogates.gated.regimes import Regimes
 from doe_plugins.surrogates.sources.link import Link, Weights
@@ -37,10 +38,12 @@ ONE_SOURCE = "one cheap source everywhere, corrected by the target's runs"
 class Account:
     posterior: Posterior
     trust: Callable[[Array], Array]
+    jumps: Sequence[Field] = ()
 
 
 def alone(data: Data, target: Source) -> Account:
-    return Account(Unrelated(target.posterior), lambda X: shares(np.empty((len(X), 0)), [], len(data)))
+    own = target.posterior
+    return Account(Unrelated(own), lambda X: shares(np.empty((len(X), 0)), [], len(data)), jumps(own))
 
 
 def pooled(data: Data, learnt: Parameters) -> tuple[Account, float]:
@@ -57,7 +60,8 @@ def pooled(data: Data, learnt: Parameters) -> tuple[Account, float]:
 
 def linked(data: Data, link: Link, learnt: Parameters) -> Account:
     transfer = Transfer(link, learnt)
-    return Account(transfer, lambda X: shares(transfer.odds(X), link.donors, len(data)))
+    levels = [level for donor in link.donors.values() for level in jumps(donor.posterior)]
+    return Account(transfer, lambda X: shares(transfer.odds(X), link.donors, len(data)), levels)
 
 
 def links(data: Data, donors: Mapping[int, Source], learnt: Parameters) -> dict[str, Link]:

@@ -14,10 +14,11 @@ import numpy as np
 
 from doe_engine.gp.arrays import Indices
 from doe_engine.gp.kriging import Kriging
+from doe_engine.gp.places import locate
 from doe_engine.gp.process import Process
 from doe_engine.plugin import TARGET, Array, Belief, Data, Parameters
 from doe_plugins.surrogates.gated.kernel import PooledKernel
-from doe_plugins.surrogates.sources.separate import spread, twins
+from doe_plugins.surrogates.sources.separate import spread
 
 MOST_RUNS = 1500
 """Cheap runs that the posterior is conditioned on."""
@@ -47,7 +48,7 @@ class Pool:
         orders = []
         for X, _ in (self.data[j] for j in self.sources):
             shuffled = np.argsort(np.random.default_rng(0).random(len(X)))
-            orders.append(shuffled[np.argsort(twins(X[shuffled], self.data[TARGET].X) < 0, kind="stable")])
+            orders.append(shuffled[np.argsort(locate(X[shuffled], self.data[TARGET].X) < 0, kind="stable")])
         return orders
 
     def quota(self, total: int) -> int:
@@ -109,7 +110,7 @@ class Pooled:
         partners = [targets]
         for at in range(1, len(self.pool.sources)):
             rows = np.flatnonzero(source == at)
-            partners.append(np.append(rows, -1)[twins(points[targets], points[rows])])
+            partners.append(np.append(rows, -1)[locate(points[targets], points[rows])])
         residual, variance = np.empty((2, len(targets)))
         for run, group in enumerate(np.transpose(partners)):
             white = likelihood.whitener[:, group[group >= 0]]

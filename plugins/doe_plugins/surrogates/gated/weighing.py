@@ -32,8 +32,10 @@ def score(posterior: Posterior, data: Data) -> Score:
     missed, deviation = np.abs(residuals).mean(), np.sqrt(between).mean()
     untested = max(FEW_RUNS + 1 - len(residuals), 0) / 8 * max(mean.std(), spread(data[TARGET].y))
     # A residual's variance counts the doubt about θ and a prediction's does not, so the residuals are also
-    # held against the predictions' deviations. That overstates it, as they come from one run fewer.
-    factors = understatement(residuals, variances), 0.9 * np.sqrt(missed / deviation), untested / deviation
+    # held against the predictions' deviations. That overstates it, as they come from one run fewer,
+    # and grossly so where the others hardly fix the trend.
+    power = np.clip(len(residuals) - FEW_RUNS, 0, 5) / 10
+    factors = understatement(residuals, variances), 0.9 * (missed / deviation) ** power, untested / deviation
     return Score(
         float(np.sqrt(missed**2 + between.mean() + untested**2)), float(max(*factors, _LEAST_FACTOR))
     )

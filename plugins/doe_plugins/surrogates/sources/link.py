@@ -14,10 +14,10 @@ from functools import cached_property
 import numpy as np
 from scipy.linalg import block_diag
 
-from doe_engine.gp.kernels import Modulated, Sum
+from doe_engine.gp.kernels import Gram, Modulated, Sum
 from doe_engine.gp.likelihood import Likelihood, solve_lower
-from doe_engine.gp.optimise import Derivatives, minimise
-from doe_engine.gp.process import NOISE_PRIOR, Process, jitter
+from doe_engine.gp.optimise import Derivatives, descend, race
+from doe_engine.gp.process import NOISE_PRIOR, NOISE_START, Process
 from doe_engine.gp.stationary import thinned
 from doe_engine.gp.warps import Level
 from doe_engine.plugin import Array, Belief, Parameters, Runs
@@ -27,6 +27,7 @@ from doe_plugins.surrogates.sources.separate import Source, spread
 FEW_RUNS = 3
 """A scale, an offset and a slope fit this many target runs, so they cannot vouch for a source."""
 _MOST_LEARNT = 250  # Of the target's runs.
+_MOST_SEARCHED = 70  # With more, the starts compete on this many and the winner goes on.
 _ABSENCE = 2.0  # The log odds against a discrepancy that is exactly linear.
 
 Weights = Callable[[Array, Sequence[Belief]], tuple[Array, Array]]
@@ -104,36 +105,46 @@ class Link:
 
         ρ also multiplies the sources' uncertainty. There it is held at its estimate from the round before.
         """
-        (X, y), donors = self.runs, self.donors.values()
+        y, donors = self.runs.y, self.donors.values()
         if len(y) > _MOST_LEARNT:
-            return replace(self, runs=Runs(*thinned(X, y, _MOST_LEARNT, np.random.default_rng(0)))).learn(
-                start
-            )
+            return self._thinned(_MOST_LEARNT).learn(start)
         expected = [expected_ratio(self.runs, donor) for donor in donors]
         sizes = [abs(ratio) * spread(donor.runs.y) for ratio, donor in zip(expected, donors, strict=True)]
         unit = max(spread(y), *sizes) if len(y) <= FEW_RUNS else spread(y)
-        fixed = {"unit": unit, "expected": expected}
-        learnt = fixed | {"ratios": expected, "deviations": [0.0] * len(expected)}
+        learnt: Parameters = {"ratios": expected, "deviations": [0.0] * len(expected)}
+        if len(y) > _MOST_SEARCHED:
+            learnt = self._thinned(_MOST_SEARCHED).learn(start)
+            # What few runs show as noise, or not at all, may be a rough term.
+            theta, rounds = np.array(learnt["theta"]), 1
+            starts = [np.append(theta[:-1], max(theta[-1], NOISE_START - 6)), self._starts(None)[-1]]
+        else:
+            starts, rounds = self._starts(start), 2
+        learnt |= {"unit": unit, "expected": expected}
+        for _ in range(rounds):
+            regression = Regression(self, learnt)
+            starts = [self._best(regression, starts)]
+            ratios, deviations = regression.ratios(regression.likelihood(starts[0]))
+            learnt |= {"ratios": ratios.tolist(), "deviations": deviations.tolist()}
+        return learnt | {"theta": starts[0].tolist()}
+
+    def _thinned(self, count: int) -> Link:
+        return replace(self, runs=Runs(*thinned(*self.runs, count, np.random.default_rng(0))))
+
+    def _starts(self, earlier: Parameters | None) -> list[Array]:
+        """The earlier δ or an ordinary one, a linear one and a rough one."""
         rough, linear, stationary = self.process.start, self.process.start, slice(-2)
         rough[stationary] += 1.6
         linear[stationary] -= 2
         linear[-2:] = 1, NOISE_PRIOR.mean[0]
-        starts = [rough, linear, np.array(start["theta"]) if start else self.process.start]
-        for _ in range(2):
-            regression = Regression(self, learnt)
-            starts = [self._best(regression, starts)]
-            ratios, deviations = regression.ratios(regression.likelihood(starts[0]))
-            learnt = fixed | {"ratios": ratios.tolist(), "deviations": deviations.tolist()}
-        return learnt | {"theta": starts[0].tolist()}
+        return [np.array(earlier["theta"]) if earlier else self.process.start, linear, rough]
 
     def _best(self, regression: Regression, starts: list[Array]) -> Array:
         """The stationary term may also be absent. Few runs cannot pull its size that far from its prior."""
-        prior = self.process.prior
-        optima = [minimise(regression.objective, prior, theta, tolerance=0.05) for theta in starts]
-        best = min(optima, key=lambda optimum: optimum.value)
+        prior, tolerance = self.process.prior, max(0.05, len(self.runs.y) / 400)
+        best = race([descend(regression.objective, prior, theta, tolerance) for theta in starts])
         without = replace(prior, mean=prior.mean.copy(), high=prior.high.copy())
         without.mean[0] = without.high[0] = prior.low[0]
-        plain = minimise(regression.objective, without, best.theta, tolerance=0.05)
+        plain = race([descend(regression.objective, without, best.theta, tolerance)], bar=best.value)
         return plain.theta if plain.value + _ABSENCE < best.value else best.theta
 
 
@@ -156,7 +167,10 @@ class Regression:
         self._y = np.append((link.runs.y - self.centre) / self.unit - expected, np.zeros(len(priors)))
         self._trend = np.vstack([trend, priors])
         squares = np.square(self.loadings).sum(axis=1)
-        self._inherited = sum(square * doubt for square, doubt in zip(squares, link.doubts, strict=True))
+        self.jitter = 2e-15 * len(link.runs.y)
+        """The diagonal's share that is added against rounding. More would show in an exact fit's variance."""
+        inherited = np.tensordot(squares, link.doubts, 1)
+        self._inherited = inherited + np.diag(self.jitter * inherited.diagonal())
 
     def trend(self, beliefs: Sequence[Belief], weights: Array, moves: Array) -> tuple[Array, Array]:
         """The mean at the expected ρ, and the basis."""
@@ -165,28 +179,29 @@ class Regression:
         basis = np.column_stack([np.ones(len(terms)), self.link.slack * terms, weights, moves / self.unit])
         return terms.sum(axis=1), basis
 
+    def _gram(self, theta: Array) -> Gram:
+        return self.link.process.gram(theta, self.link.runs.X, self.jitter)
+
     def _condition(self, K: Array) -> Likelihood:
         K = K + self._inherited
-        K.flat[:: len(K) + 1] *= 1 + jitter(len(K))
         return Likelihood(block_diag(K, np.eye(len(self._y) - len(K))), self._y, self._trend, 1.0)
 
     def likelihood(self, theta: Array) -> Likelihood:
         """With as much more noise as rounding calls for, since θ may have been learnt from other runs."""
-        K = self.link.process.gram(theta, self.link.runs.X).K
+        K = self._gram(theta).K
         for extra in (0.0, *np.logspace(-14, -2, 7)):
             with suppress(np.linalg.LinAlgError):
                 return self._condition(K + extra * np.eye(len(K)))
         return self._condition(K + np.eye(len(K)))
 
     def pushed(self, theta: Array, likelihood: Likelihood) -> Array:
-        X = self.link.runs.X
-        return self._padded(self.link.process.gram(theta, X).push(likelihood.alpha[: len(X)]))
+        return self._padded(self._gram(theta).push(likelihood.alpha[: len(self.link.runs.y)]))
 
     def _padded(self, columns: Array) -> Array:
         return np.vstack([columns, np.zeros((len(self._y) - len(columns), columns.shape[1]))])
 
     def objective(self, theta: Array) -> tuple[float, Derivatives]:
-        gram = self.link.process.gram(theta, self.link.runs.X)
+        gram = self._gram(theta)
         likelihood, n = self._condition(gram.K), len(gram.K)
         return likelihood.value, lambda: (
             gram.pull(likelihood.sensitivity()[:n, :n]),

@@ -38,7 +38,7 @@ def size_prior(runs: float = np.inf) -> Prior:
 
     A term that only these runs can show is held above exp(−runs/2), since few could hide it by chance.
     """
-    return Prior.of(-2.0, 2.5, max(-runs / 2, -14.0), 5.0)
+    return Prior.of(-2.0, 2.5, max(-runs / 2, -17.0), 5.0)
 
 
 def bias(dim: int, profile: str, rate: float, doubt: float, runs: float = np.inf) -> Kernel:

@@ -11,7 +11,7 @@ from typing import Any, ClassVar
 import numpy as np
 from scipy.spatial import KDTree
 
-from doe_engine.gp.arrays import Indices
+from doe_engine.gp.places import locate
 from doe_engine.gp.process import is_flat
 from doe_engine.plugin import (
     TARGET,
@@ -25,7 +25,7 @@ from doe_engine.plugin import (
     SurrogatePlugin,
 )
 from doe_engine.plugin.compose import Described, ScaledBelief
-from doe_engine.plugin.derived import findings
+from doe_engine.plugin.derived import findings, jumps
 from doe_engine.plugin.hooks import Catalogue
 from doe_engine.plugin.registry import PluginError
 
@@ -41,12 +41,6 @@ def spread(y: Array) -> float:
 def informative(data: Data) -> list[int]:
     """The cheap sources whose results vary. The others say nothing, and are left out."""
     return [j for j, (_, y) in enumerate(data) if j != TARGET and len(y) and not is_flat(y)]
-
-
-def twins(X: Array, among: Array) -> Indices:
-    """For each point, the row of `among` at the same place, or −1."""
-    distance, row = KDTree(among).query(X, distance_upper_bound=1e-7)
-    return np.where(np.isfinite(distance), row, -1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,7 +63,7 @@ class Source:
             trust = np.eye(count)[TARGET]
             return Findings(summary, own.fronts, lambda X: np.tile(trust, (len(X), 1)), tuple(trust.tolist()))
 
-        return Described(Unrelated(self.posterior), tell)
+        return Described(Unrelated(self.posterior), tell, jumps(self.posterior))
 
     @cached_property
     def _left_out(self) -> tuple[Array, Array]:
@@ -88,7 +82,7 @@ class Source:
 
     def held_out(self, X: Array) -> tuple[Array, Array]:
         """How much the mean falls, and the variance rises, at each point if a run there is forgotten."""
-        if len(self.runs.y) > _MOST_HELD_OUT or (rows := twins(X, self.runs.X)).max() < 0:
+        if len(self.runs.y) > _MOST_HELD_OUT or (rows := locate(X, self.runs.X)).max() < 0:
             return np.zeros(len(X)), np.zeros(len(X))
         residual, variance = (part[rows] for part in self._left_out)
         share = np.where(rows >= 0, np.maximum(1 - self.posterior.at(X).noise / variance, 0), 0)

@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 
 from doe_engine.gp.likelihood import solve_lower
-from doe_engine.gp.process import jitter
 from doe_engine.plugin import TARGET, Array, Belief, Parameters
 from doe_plugins.surrogates.sources.link import Link, Regression
 from doe_plugins.surrogates.sources.separate import Blank, spread
@@ -45,7 +44,7 @@ class Transfer:
     def at(self, X: Array, source: int = TARGET, /) -> Belief:
         if source == TARGET:
             prior, regression = self._prior(X, *self.link.see(X)), self.regression
-            noise = np.exp(self.theta[-1]) + jitter(len(self.whitener)) * prior.variance
+            noise = np.exp(self.theta[-1]) + regression.jitter * prior.variance
             return _Belief(self, prior, regression.centre, regression.unit, noise * regression.unit**2)
         first = max((j for j in self.link.donors if j <= source), default=None)
         if first is None or (first != source and not isinstance(self.link.donors[first].posterior, Transfer)):
