@@ -63,7 +63,9 @@ class Candidate:
         if is_flat(self.y):
             return 1.0
         plain = self.kriging.variance / self.kriging.likelihood.precision_diagonal()
-        return understatement(self.residuals, plain)
+        # The runs that bisect a jump lie in tight clusters, and predict each other whatever the model.
+        lone = plain >= (np.median(plain) if jumps(self.structure, self.X) else 0)
+        return understatement(self.residuals[lone], plain[lone])
 
     @cached_property
     def kriging(self) -> Kriging:
