@@ -55,16 +55,17 @@ class Radial:
 
         def pull(W: Array) -> Array:
             M = W * G
+            # With minus the rows' sums on its diagonal, MU holds the weighted differences Σₗ Mᵢₗ (uₗ − uᵢ).
             set_diagonal(M, 0)
-            dU = M @ U - M.sum(axis=1)[:, None] * U
-            gradient: Array = 2 * np.einsum("ne,ne->e", dU[:, moved], D) @ self._by_parameter
+            set_diagonal(M, -np.add.reduce(M))
+            gradient: Array = 2 * np.vecdot((M @ U).take(moved, 1), D, axis=0) @ self._by_parameter
             return gradient
 
         def push(alpha: Array) -> Array:
             # (Kⱼα)ᵢ = −Σₗ Gᵢₗ αₗ (uᵢ − uₗ)(Dᵢ − Dₗ), with the product of differences expanded.
-            u, M = U[:, moved], G * alpha
-            slope = M @ U - (G @ alpha)[:, None] * U
-            columns: Array = (D * slope[:, moved] + u * (M @ D) - M @ (u * D)) @ self._by_parameter
+            u, M = U.take(moved, 1), G * alpha
+            set_diagonal(M, M.diagonal() - G @ alpha)
+            columns: Array = (D * (M @ U).take(moved, 1) + u * (M @ D) - M @ (u * D)) @ self._by_parameter
             return columns
 
         return Gram(K, pull, push)

@@ -14,7 +14,7 @@ from doe_engine.loop.sampling import draw
 from doe_engine.plugin.derived import moments
 from doe_engine.plugin.protocols import Field, Posterior
 
-_SIZES = (1024, 4096, 8192)
+_SIZES = (1024, 2048, 4096, 8192)
 _EFFECTIVE_POINTS = 40
 _BAND = 0.02
 _POWER = 4

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import cache
+
 import numpy as np
 
 from doe_engine.plugin.compose import ScaledBelief
@@ -14,9 +16,12 @@ _LEAST_WEIGHT = 0.1
 _POWER = 4
 
 
+@cache
 def probes(dim: int, count: int = 128) -> Array:
     """The same points of the cube each time, so that models are compared on equal terms."""
-    return np.random.default_rng(0).random((count, dim))
+    X = np.random.default_rng(0).random((count, dim))
+    X.flags.writeable = False
+    return X
 
 
 def understatement(residuals: Array, variances: Array) -> float:

@@ -16,7 +16,6 @@ RUNS_PER_PARAMETER = 1.5
 """With fewer, a structure could fit anything."""
 EXACT = 1e-4
 """Below this leave-one-out error, over the spread, no further part is worth looking for."""
-_HOPELESS = 50.0  # A start that is so much less likely than its parent after the race never catches up.
 _JUDGED = 24  # The most structures whose risk is worked out.
 
 
@@ -118,7 +117,7 @@ class Search:
         racers = {advance(4): advance for advance in map(self._descent, starts[: 1 + len(starts) // 10])}
         leader = min(racers, key=lambda racer: racer.cost)
         advance = racers[leader]
-        for _ in range(3 if leader.cost < parent.cost + _HOPELESS else 0):
+        for _ in range(3):
             before, leader = leader.cost, advance(7)
             gain = before - leader.cost
             if not (gain > 0.3 and leader.cost - 3 * gain < parent.cost + 2):

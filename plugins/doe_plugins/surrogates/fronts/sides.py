@@ -4,10 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from itertools import combinations_with_replacement
+from math import sqrt
 
 import numpy as np
+from scipy.linalg import lapack
 from scipy.special import expit, ndtr, ndtri
 
+from doe_engine.gp.arrays import set_diagonal
 from doe_engine.gp.warps import Surface, Term
 from doe_engine.plugin import Array
 
@@ -34,11 +37,12 @@ def separate(X: Array, sides: Array, terms: Sequence[Term], slack: float) -> tup
     design = sides[:, None] * centred.features(X)[1] * centred.prior.spread
     weights = np.zeros(design.shape[1])
     # Newton's method overshoots on nearly separable runs unless the ridge comes down in stages.
-    for ridge in np.repeat(np.geomspace(1e-2, slack**2, 6), 3):
-        wrong = expit(-design @ weights)
-        curvature = design.T @ (design * (wrong * (1 - wrong))[:, None]) + ridge * np.eye(len(weights))
-        step = np.linalg.solve(curvature, design.T @ wrong - ridge * weights)
-        weights += step / max(1, np.abs(step).max() / (10 + 2 * np.abs(weights).max()))
+    for ridge in [1e-2 * (10 * slack) ** (0.4 * stage) for stage in range(6) for _ in range(3)]:
+        wrong = expit(-(design @ weights))
+        curvature = (design.T * (wrong - wrong * wrong)) @ design
+        set_diagonal(curvature, curvature.diagonal() + ridge)
+        step = lapack.dgesv(curvature, wrong @ design - ridge * weights)[2]
+        weights += step / max(1, sqrt(step @ step) / (10 + 2 * sqrt(weights @ weights)))
     values = sides * (design @ weights)
 
     # Write the same polynomial about the run nearest to its zeros, with its steepest input as the pivot.
