@@ -1,9 +1,9 @@
 """Time the product beside its peers, one job at a time on one thread: python -m tests.benchmarks.speed
 
-A ratio is the other's time over the product's. A peer is stopped at `--patience` seconds, or at up to three
+A ratio is the other's time over the product's. A peer is stopped at `--patience` seconds, or at up to thirty
 times that if its target is still undecided; its time and the ratio are then lower bounds. Rows with no peer
-use the middle one of `--inputs`. In the fit and predict rows, every peer has a Matérn 5/2 kernel, and
-the product takes the peer's form of it: separable for libKriging and egobox, radial for scikit-learn.
+use the middle one of `--inputs`. In the fit rows every peer has a Matérn 5/2 kernel, and `stationary` chooses
+its own. In the predict rows it is given scikit-learn's.
 """
 
 import argparse
@@ -24,7 +24,8 @@ PACKAGES = ("numpy", "scipy", "zarr", "pylibkriging", "egobox", "scikit-learn", 
 measure_ours = partial(measure, limit=120)
 NO_CONDITION = ("", True)
 STATIONARY = partial(jobs.product, surrogate="stationary")
-SEPARABLE = partial(jobs.product, surrogate={"name": "stationary", "separable": True})
+RADIAL = partial(jobs.product, surrogate={"name": "stationary", "kernel": "matern52"})
+COKRIGING = partial(jobs.product, surrogate={"name": "cokriging", "model": "stationary"})
 
 
 def line(*cells):
@@ -72,11 +73,8 @@ class Rows:
         others = {"libKriging": peers.libkriging, "egobox": egobox, "scikit-learn": peers.sklearn}
         for n, least in self._size({100: 1, 300: 2, 1000: 2}, {40: 1}).items():
             for dim in self.dims:
-                radial, separable = (
-                    measure_ours(jobs.fitting, fit, dim, n) for fit in (STATIONARY, SEPARABLE)
-                )
+                ours = measure_ours(jobs.fitting, STATIONARY, dim, n)
                 for name, fit in others.items():
-                    ours = radial if fit is peers.sklearn else separable
                     # libKriging is the fastest and sets the error to match, so it gets the time to finish.
                     times = 3 if fit is peers.libkriging else 0.5
                     theirs = self._peer(ours, least, jobs.fitting, fit, dim, n, times=times)
@@ -86,7 +84,7 @@ class Rows:
         fit, m = partial(peers.sklearn, learn_from=100), self._size(8192, 512)
         for n, least in self._size({100: 2, 300: 2, 1000: 1.5}, {40: 2}).items():
             for dim in self.dims:
-                ours = measure_ours(jobs.predicting, STATIONARY, dim, n, m)
+                ours = measure_ours(jobs.predicting, RADIAL, dim, n, m)
                 theirs = self._peer(ours, least, jobs.predicting, fit, dim, n, m)
                 work = f"Mean and std at {m:,} points, {n:,} runs, {dim} inputs"
                 race(work, ours, "scikit-learn", theirs, least)
@@ -102,10 +100,13 @@ class Rows:
         others = {"SMT MFK": partial(peers.smt_mfk, chain=(1, 2)), "MultiTaskGP": peers.botorch_multitask}
         n, cheap = self._size((30, 300), (10, 25))
         for dim in self.dims:
-            ours = measure_ours(jobs.fitting, jobs.product, dim, n, cheap, cheap)
+            plain, default = (
+                measure_ours(jobs.fitting, fit, dim, n, cheap, cheap) for fit in (COKRIGING, jobs.product)
+            )
             for name, fit in others.items():
-                theirs = self._peer(ours, 10, jobs.fitting, fit, dim, n, cheap, cheap)
-                race(f"Default fit, {n} + 2 × {cheap} runs, {dim} inputs", ours, name, theirs, 10)
+                theirs = self._peer(default, 10, jobs.fitting, fit, dim, n, cheap, cheap)
+                for kind, ours in (("Co-kriging", plain), ("Default", default)):
+                    race(f"{kind} fit, {n} + 2 × {cheap} runs, {dim} inputs", ours, name, theirs, 10)
 
     def campaign(self):
         n = self._size(60, 12)
@@ -187,7 +188,7 @@ class Rows:
         return quick if self.quick else full
 
     def _peer(self, ours, least, job, *arguments, times=1):
-        deciding = 0 if ours.failure else min(1.1 * least * ours.seconds, 3 * self.patience)
+        deciding = 0 if ours.failure else min(1.1 * least * ours.seconds, 30 * self.patience)
         return measure(job, *arguments, limit=max(times * self.patience, deciding))
 
 
