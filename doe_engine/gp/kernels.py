@@ -58,7 +58,7 @@ class Radial:
             # With minus the rows' sums on its diagonal, MU holds the weighted differences Σₗ Mᵢₗ (uₗ − uᵢ).
             set_diagonal(M, 0)
             set_diagonal(M, -np.add.reduce(M))
-            gradient: Array = 2 * np.vecdot((M @ U).take(moved, 1), D, axis=0) @ self._by_parameter
+            gradient: Array = 2 * np.vecdot((M @ U).take(moved, 1).T, D.T) @ self._by_parameter
             return gradient
 
         def push(alpha: Array) -> Array:

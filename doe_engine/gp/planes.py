@@ -27,6 +27,14 @@ def unit_rise(level: Callable[[Array], Array], X: Array) -> Array:
     return rise
 
 
+def moved_to(level: Callable[[Array], Array], X: Array, goals: Array | float) -> Array:
+    """The nearest points with these levels."""
+    rise = unit_rise(level, X)
+    for _ in range(3):
+        X = np.clip(X + (goals - level(X))[:, None] * rise, -0.5, 1.5)
+    return X
+
+
 def plane_guesses(
     mean: Callable[[Array], Array], X: Array, y: Array, rng: np.random.Generator
 ) -> list[tuple[Array, Array]]:

@@ -53,10 +53,11 @@ class Process:
 
     kernel: Kernel
     trend: Trend = constant
+    noise: Prior = NOISE_PRIOR
 
     @cached_property
     def prior(self) -> Prior:
-        return Prior.join([self.kernel.prior, NOISE_PRIOR])
+        return Prior.join([self.kernel.prior, self.noise])
 
     @property
     def start(self) -> Array:

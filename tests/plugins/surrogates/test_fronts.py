@@ -11,7 +11,9 @@ from doe_engine.gp.kriging import Kriging
 from doe_engine.gp.process import Process
 from doe_engine.gp.stationary import stationary_process
 from doe_engine.gp.warps import Surface
-from doe_plugins.surrogates.fronts.sides import consistent_draws, monomials, separate
+from doe_engine.plugin import Runs
+from doe_plugins.surrogates.fronts import Fronts
+from doe_plugins.surrogates.fronts.sides import consistent_draws, monomials, separate, separate_all
 from doe_plugins.surrogates.stationary import Stationary
 
 SQUARE = {"a": (0, 1), "b": (0, 1)}
@@ -103,6 +105,16 @@ def test_a_separating_surface_puts_every_run_on_its_side():
     assert abs(np.sign(surface.level(coefficients, X)) @ sides) == 80
 
 
+@pytest.mark.parametrize("degree", [2, 3, 4])
+def test_the_widest_margin_parts_runs_that_lie_a_millionth_from_a_curve(degree):
+    along = np.repeat(np.linspace(0.1, 0.9, 8), 2)
+    X = np.vstack([TEST[:40], np.column_stack([0.3 + 0.4 * along**2 + np.tile([-1e-6, 1e-6], 8), along])])
+    sides = np.sign(X[:, 0] - 0.3 - 0.4 * X[:, 1] ** 2)
+    surface, coefficients = separate_all(X, sides, monomials([0, 1], degree))
+    assert abs(np.sign(surface.level(coefficients, X)) @ sides) == len(X)
+    assert separate_all(X, sides, monomials([0, 1], 1)) is None
+
+
 def test_draws_of_a_jumps_place_agree_with_rejection_sampling():
     surface, X, truth = Surface(np.full(2, 0.5), 0, [(1,)]), TEST[:12], np.array([0.05, 0.3])
     along, columns = surface.features(X)
@@ -149,3 +161,16 @@ def test_auto_takes_a_strangers_better_surrogate_but_not_a_boastful_or_broken_on
     assert campaign.explain().summary.startswith("Chose `seasonal` (100%)")
     assert error(campaign, response) < 0.01
     assert "'broken' is left out: RuntimeError: no licence" in caplog.text
+
+
+def test_runs_on_the_wrong_side_of_a_learnt_jump_move_it():
+    def regimes(X):
+        return np.where(X[:, 0] > 0.3 + 0.4 * X[:, 1], 2 + X[:, 0], np.sin(X[:, 1]))
+
+    X, fronts = qmc.Halton(2, rng=0).random(40), Fronts()
+    learnt = fronts.learn([Runs(X, regimes(X))], None, np.random.default_rng(0))
+    along = np.repeat(np.linspace(0.05, 0.95, 5), 2)
+    X = np.vstack([X, np.column_stack([0.3 + 0.4 * along + np.tile([-1e-3, 1e-3], 5), along])])
+    test = qmc.Halton(2, rng=1).random(500)
+    missed = fronts.fit([Runs(X, regimes(X))], learnt).at(test).mean - regimes(test)
+    assert np.quantile(np.abs(missed), 0.99) < 0.01

@@ -15,6 +15,7 @@ from doe_engine.plugin.compose import Blend, Described
 from doe_engine.plugin.derived import moments
 from doe_plugins.surrogates.fronts.describe import describe
 from doe_plugins.surrogates.fronts.jumps import jumps, with_jumps
+from doe_plugins.surrogates.fronts.mending import mended
 from doe_plugins.surrogates.fronts.schedule import best_structures
 from doe_plugins.surrogates.fronts.structure import Structure
 from doe_plugins.surrogates.fronts.wild import WithWild, wild_runs
@@ -45,6 +46,7 @@ class Fronts(SurrogatePlugin):
         # With many runs, the structures agree more and each costs more.
         weights = blend_weights(np.array(parameters["risks"]), 3 if len(y) <= 300 else 1)
         weights = weights[weights > 0]
+        structures[: len(weights)] = [mended(s, parameters["runs"], X, y) for s in structures[: len(weights)]]
         fits = [condition(s.process, s.theta, X, y) for s in structures[: len(weights)]]
         parts = [
             with_jumps(Calibrated(fit, X.shape[1], understated), structure, X)

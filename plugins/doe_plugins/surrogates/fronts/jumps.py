@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from doe_engine.gp.arrays import Mask
-from doe_engine.gp.planes import unit_rise
+from doe_engine.gp.planes import moved_to
 from doe_engine.gp.warps import SHAPE, Step
 from doe_engine.plugin import TARGET, Array, Belief, Posterior
 from doe_engine.plugin.compose import AmendedBelief
@@ -76,7 +76,7 @@ def with_jumps(posterior: Posterior, structure: Structure, X: Array) -> Posterio
     return posterior
 
 
-def _freer(part: Part, dim: int) -> Part:
+def freer(part: Part, dim: int) -> Part:
     """The same front, with terms of one degree more at zero."""
     assert part.surface
     surface = part.surface
@@ -100,7 +100,7 @@ class Jump:
         self._base, self._level = base, part.level
         self._draws = [
             (front.surface, consistent_draws(front.surface, front.theta[SHAPE:], X, _DRAWS))
-            for front in (part, _freer(part, X.shape[1]))
+            for front in (part, freer(part, X.shape[1]))
             if front.surface
         ]
         gaps = np.abs(self._level(X))
@@ -113,20 +113,13 @@ class Jump:
         # Within the fitted step the process takes values of neither side, so it is read just outside.
         inside, clear = np.abs(level) < clearance, X.copy()
         if inside.any():
-            clear[inside] = self._moved(X[inside], np.copysign(clearance, level[inside]))
+            clear[inside] = moved_to(self._level, X[inside], np.copysign(clearance, level[inside]))
         belief = self._base.at(clear)
         mean, deviations = belief.mean.copy(), np.zeros(above.shape)
         if (unsure := np.any(above != (level > 0), axis=0)).any():
             side, above = np.where(level[unsure] > 0, 1, -1), above[:, unsure]
-            across = self._moved(X[unsure], -side * self._outside)
+            across = moved_to(self._level, X[unsure], -side * self._outside)
             rise, share = side * (mean[unsure] - self._base.at(across).mean), above[:_DRAWS].mean(axis=0)
             mean[unsure] += (share - (side > 0)) * rise
             deviations[:, unsure] = _ROOT_WEIGHTS[:, None] * (above - share) * rise
         return AmendedBelief(belief, mean, deviations)
-
-    def _moved(self, X: Array, goals: Array) -> Array:
-        """The nearest points with these levels."""
-        rise = unit_rise(self._level, X)
-        for _ in range(3):
-            X = np.clip(X + (goals - self._level(X))[:, None] * rise, -0.5, 1.5)
-        return X

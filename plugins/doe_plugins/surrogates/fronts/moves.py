@@ -12,6 +12,7 @@ from doe_engine.gp.profiles import PROFILES
 from doe_engine.gp.warps import SHAPE, Surface
 from doe_engine.plugin import Array
 from doe_plugins.surrogates.fronts.candidate import Candidate
+from doe_plugins.surrogates.fronts.mending import parting
 from doe_plugins.surrogates.fronts.sides import plane, separate
 from doe_plugins.surrogates.fronts.structure import FRONTS, Part, Structure
 
@@ -160,13 +161,9 @@ def cut(parent: Candidate) -> Iterator[Structure]:
         for flipped in ([], [nearest], suspects[:1], suspects[1:], suspects):
             sides = np.where(level > 0, 1.0, -1.0)
             sides[flipped] *= -1
-            for terms in map(parent.terms, range(1, min(part.surface.degree + 1, 4) + 1)):
-                found = separate(parent.X, sides, terms, 1e-6)
-                margins = sides * found[0].level(found[1], parent.X) if found else np.zeros(1)
-                if found and (margins.min() > 0 or margins.max() < 0):
-                    jump = _front("step", *found, np.exp(part.theta[0]), np.abs(margins).min() / 15, 15)
-                    yield parent.structure.edited([part], jump)
-                    break
+            forms = map(parent.terms, range(1, min(part.surface.degree + 1, 4) + 1))
+            if jump := parting(part, parent.X, sides, forms):
+                yield parent.structure.edited([part], jump)
 
 
 def soften(parent: Candidate) -> Iterator[Structure]:

@@ -13,6 +13,7 @@ from doe_engine.gp.stationary import thinned
 from doe_engine.plugin import Array
 from doe_plugins.surrogates.fronts.candidate import Candidate
 from doe_plugins.surrogates.fronts.jumps import jumps
+from doe_plugins.surrogates.fronts.mending import mended
 from doe_plugins.surrogates.fronts.moves import MOVES, OPENINGS
 from doe_plugins.surrogates.fronts.search import Search
 from doe_plugins.surrogates.fronts.structure import Structure
@@ -31,6 +32,7 @@ def best_structures(
 ) -> list[Candidate]:
     """The best structures, in order, given those that were best for fewer runs."""
     new = max(len(y) - earlier_runs, 1)
+    earlier = [mended(structure, earlier_runs, X, y) for structure in earlier]
     if len(y) <= SEARCHED:
         return _search(X, y, earlier, new, rng)
     some_X, some_y = thinned(X, y, POLISHED, rng)

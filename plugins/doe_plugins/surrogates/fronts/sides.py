@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from itertools import combinations_with_replacement
+from itertools import combinations, combinations_with_replacement
 from math import sqrt
 
 import numpy as np
@@ -20,6 +20,12 @@ def monomials(axes: Sequence[int], degree: int) -> list[Term]:
     return [term for order in range(1, degree + 1) for term in combinations_with_replacement(axes, order)]
 
 
+def with_divisors(surface: Surface) -> list[Term]:
+    """A surface's terms, its pivot and all that divide them: the same polynomials about any anchor."""
+    terms = [*surface.terms, (surface.pivot,)]
+    return sorted({part for term in terms for k in range(len(term)) for part in combinations(term, k + 1)})
+
+
 def plane(anchor: Array, normal: Array, least: float = 0.0) -> tuple[Surface, Array]:
     """The surface and coefficients of a plane, without the inputs whose slope is under `least`."""
     pivot = int(np.abs(normal).argmax())
@@ -33,8 +39,7 @@ def separate(X: Array, sides: Array, terms: Sequence[Term], slack: float) -> tup
 
     The smaller `slack`, the more it insists on every run. The terms must hold each one's divisors.
     """
-    centred = Surface(np.full(X.shape[1], 0.5), 0, terms)
-    design = sides[:, None] * centred.features(X)[1] * centred.prior.spread
+    design = _design(X, sides, terms)
     weights = np.zeros(design.shape[1])
     # Newton's method overshoots on nearly separable runs unless the ridge comes down in stages.
     for ridge in [1e-2 * (10 * slack) ** (0.4 * stage) for stage in range(6) for _ in range(3)]:
@@ -43,9 +48,34 @@ def separate(X: Array, sides: Array, terms: Sequence[Term], slack: float) -> tup
         set_diagonal(curvature, curvature.diagonal() + ridge)
         step = lapack.dgesv(curvature, wrong @ design - ridge * weights)[2]
         weights += step / max(1, sqrt(step @ step) / (10 + 2 * sqrt(weights @ weights)))
-    values = sides * (design @ weights)
+    return _through(X, sides * (design @ weights), terms)
 
-    # Write the same polynomial about the run nearest to its zeros, with its steepest input as the pivot.
+
+def separate_all(X: Array, sides: Array, terms: Sequence[Term]) -> tuple[Surface, Array] | None:
+    """The surface that parts every run with the widest margin, or None if these terms cannot.
+
+    Its coefficients are the point of the signed rows' convex hull that is nearest to zero.
+    """
+    from scipy.optimize import nnls  # It is slow to import, and most predictions do not need it.
+
+    design = _design(X, sides, terms)
+    system = np.vstack([design.T, np.ones(len(X))])
+    try:
+        margins = design @ (nnls(system, np.eye(len(system))[-1], maxiter=30 * len(X))[0] @ design)
+    except RuntimeError:  # Rounding makes it cycle where the margin is about nil.
+        return None
+    return _through(X, sides * margins / margins.max(), terms) if margins.min() > 0 else None
+
+
+def _design(X: Array, sides: Array, terms: Sequence[Term]) -> Array:
+    """Each run's monomials, times its side and their coefficients' prior deviations."""
+    centred = Surface(np.full(X.shape[1], 0.5), 0, terms)
+    design: Array = sides[:, None] * centred.features(X)[1] * centred.prior.spread
+    return design
+
+
+def _through(X: Array, values: Array, terms: Sequence[Term]) -> tuple[Surface, Array] | None:
+    """The polynomial of these values, about the run nearest to its zeros. The steepest input is the pivot."""
     anchor = X[np.abs(values).argmin()]
     coefficients = np.linalg.lstsq(Surface(anchor, 0, terms).features(X)[1], values)[0]
     slopes = {term: coefficients[1 + at] for at, term in enumerate(terms) if len(term) == 1}

@@ -16,6 +16,7 @@ from doe_plugins.surrogates.sources.separate import spread
 _LEAST_FACTOR = 0.65
 """With it, calibration leaves an account about as it is. Much of its variance is the cheap sources', which
 their many runs have borne out, and the target's few must not talk that down."""
+_BAND = 1e3
 
 
 class Score(NamedTuple):
@@ -29,7 +30,10 @@ def score(posterior: Posterior, data: Data) -> Score:
     """From the leave-one-out residuals, and from the variance between the runs, where nothing tests it."""
     residuals, variances = posterior.leave_one_out()
     mean, between = predict(posterior, probes(data[TARGET].X.shape[1]))
-    missed, deviation = np.abs(residuals).mean(), np.sqrt(between).mean()
+    # Runs seek out the thin band where a jump may lie. An expected miss there says nothing of the rest.
+    usual = max(between.max(), np.quantile(variances, 0.25))
+    telling = (variances < _BAND * usual) | (residuals**2 > 9 * variances)
+    missed, deviation = np.abs(residuals[telling]).mean(), np.sqrt(between).mean()
     untested = max(FEW_RUNS + 1 - len(residuals), 0) / 8 * max(mean.std(), spread(data[TARGET].y))
     # A residual's variance counts the doubt about θ and a prediction's does not, so the residuals are also
     # held against the predictions' deviations. That overstates it, as they come from one run fewer,

@@ -17,7 +17,8 @@ from scipy.linalg import block_diag
 from doe_engine.gp.kernels import Gram, Modulated, Sum
 from doe_engine.gp.likelihood import Likelihood, solve_lower
 from doe_engine.gp.optimise import Derivatives, descend, race
-from doe_engine.gp.process import NOISE_PRIOR, NOISE_START, Process
+from doe_engine.gp.prior import Prior
+from doe_engine.gp.process import NOISE_START, Process
 from doe_engine.gp.stationary import thinned
 from doe_engine.gp.warps import Level
 from doe_engine.plugin import Array, Belief, Parameters, Runs
@@ -29,6 +30,8 @@ FEW_RUNS = 3
 _MOST_LEARNT = 250  # Of the target's runs.
 _MOST_SEARCHED = 70  # With more, the starts compete on this many and the winner goes on.
 _ABSENCE = 2.0  # The log odds against a discrepancy that is exactly linear.
+_NOISE = Prior.of(-22.0, 8.0, -34.0, 3.0)
+"""A few target runs cannot tell noise from a rough discrepancy, and most solvers have none."""
 
 Weights = Callable[[Array, Sequence[Belief]], tuple[Array, Array]]
 """From points (m, d) and the sources' beliefs there to w (m, sources), and to how far the target moves
@@ -78,7 +81,7 @@ class Link:
         rough = bias(
             dim, self.profile, np.log(1.5 / np.sqrt(dim)), 1.3, count if count <= FEW_RUNS else np.inf
         )
-        return Process(Sum(rough, Modulated(Level(size_prior()), Slope())))
+        return Process(Sum(rough, Modulated(Level(size_prior()), Slope())), noise=_NOISE)
 
     @cached_property
     def seen(self) -> tuple[list[Belief], Array, Array]:
@@ -135,7 +138,7 @@ class Link:
         rough, linear, stationary = self.process.start, self.process.start, slice(-2)
         rough[stationary] += 1.6
         linear[stationary] -= 2
-        linear[-2:] = 1, NOISE_PRIOR.mean[0]
+        linear[-2:] = 1, _NOISE.mean[0]
         return [np.array(earlier["theta"]) if earlier else self.process.start, linear, rough]
 
     def _best(self, regression: Regression, starts: list[Array]) -> Array:
