@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from doe_engine.gp.arrays import Array
 
 _STEP = 1e-3
 _PROBES = 128
+_REACH = 4.0  # Of a front, in its widths.
 
 
 def slopes(mean: Callable[[Array], Array], X: Array) -> Array:
@@ -36,12 +37,19 @@ def moved_to(level: Callable[[Array], Array], X: Array, goals: Array | float) ->
 
 
 def plane_guesses(
-    mean: Callable[[Array], Array], X: Array, y: Array, rng: np.random.Generator
+    mean: Callable[[Array], Array],
+    X: Array,
+    y: Array,
+    rng: np.random.Generator,
+    known: Sequence[Callable[[Array], Array]] = (),
 ) -> list[tuple[Array, Array]]:
     """Planes as (anchor, unit normal), the likeliest first.
 
     The first is normal to the leading direction of the fitted gradients, through the steepest places. The
     others pass through one steep place each, along that direction or along the gradient there.
+
+    `known` are the levels of fronts that were found before, in their widths. The slope across them is left
+    out, or it would hide a smaller front.
     """
     # A front crosses the segments between runs whose results differ much for their distance.
     first, second = rng.integers(len(X), size=(2, 16 * _PROBES))
@@ -50,6 +58,11 @@ def plane_guesses(
     middles = np.unique((X[first[steepest]] + X[second[steepest]]) / 2, axis=0)
     probes = np.concatenate([middles, rng.random((_PROBES // 2, X.shape[1]))])
     gradients = slopes(mean, probes)
+    for level in known:
+        normals = slopes(level, probes) * (np.abs(level(probes)) < _REACH)[:, None]
+        gradients -= (
+            normals * (np.vecdot(gradients, normals) / (np.vecdot(normals, normals) + 1e-12))[:, None]
+        )
     steepness = np.linalg.norm(gradients, axis=1)
     if not steepness.max() > 0:
         return [(X.mean(axis=0), np.eye(X.shape[1])[0])]

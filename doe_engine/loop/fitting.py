@@ -92,7 +92,7 @@ def widening(misses: list[float]) -> float:
     weights = _FADING ** np.arange(len(misses))[::-1]
     usual = (weights @ np.minimum(misses, _SURPRISE) + _USUAL_MISS) / (weights.sum() + 1)
     # Runs go where the model expects to be wrong, so good forecasts there vouch little for the other places.
-    return float((usual / _USUAL_MISS) ** (0.8 if usual > _USUAL_MISS else 0.45))
+    return float((usual / _USUAL_MISS) ** (0.8 if usual > _USUAL_MISS else 0.6))
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -40,15 +41,23 @@ def _smooth_bases(parent: Candidate) -> list[Structure]:
 
 
 def add_step(parent: Candidate) -> Iterator[Structure]:
-    if len(parent.structure.of(*FRONTS)) < MOST_FRONTS:
-        # A plane that is free in many inputs can part any runs, so it starts from those that stand out.
-        bases, least = (
-            _smooth_bases(parent),
-            parent.rng.uniform(0.1, 0.3) * (parent.structure.dim > _FEW_INPUTS),
-        )
-        for at, (anchor, normal) in enumerate(plane_guesses(parent.mean, parent.X, parent.y, parent.rng)):
-            for base, width in zip(bases, (0.04, 0.12) if at % 4 < 2 else (0.12, 0.04), strict=True):
-                yield base.edited([], _front("step", *plane(anchor, normal, least), 0.8, width))
+    structure, rng = parent.structure, parent.rng
+    if len(fronts := structure.of(*FRONTS)) >= MOST_FRONTS:
+        return
+    # A plane that is free in many inputs can part any runs, so it starts from those that stand out.
+    bases, least = _smooth_bases(parent), rng.uniform(0.1, 0.3) * (structure.dim > _FEW_INPUTS)
+    # Most often the new front lies elsewhere, and other parts have stood in for it. Else it refines one.
+    elsewhere = bool(fronts) and rng.random() < 0.7
+    if elsewhere:
+        bases[1] = bases[1].edited(structure.of("bump", "additive"))
+    known = [partial(_blurred_level, part) for part in fronts if elsewhere]
+    for at, (anchor, normal) in enumerate(plane_guesses(parent.mean, parent.X, parent.y, rng, known)):
+        for base, width in zip(bases, (0.04, 0.12) if at % 4 < 2 else (0.12, 0.04), strict=True):
+            yield base.edited([], _front("step", *plane(anchor, normal, least), 0.8, width))
+
+
+def _blurred_level(part: Part, X: Array) -> Array:
+    return part.level(X) / max(float(np.exp(-part.theta[1])), 0.02)
 
 
 def add_contour(parent: Candidate) -> Iterator[Structure]:
