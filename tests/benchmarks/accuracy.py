@@ -137,6 +137,7 @@ def main(arguments=None):
     parser.add_argument("--batch", type=int, default=1, help="runs asked for at a time")
     parser.add_argument("--surrogate", type=plugin_choice, default="auto", help="a name, or a JSON object")
     parser.add_argument("--criterion", type=plugin_choice, default="auto", help="a name, or a JSON object")
+    parser.add_argument("--stop", type=float, help="end each campaign at this estimated error")
     parser.add_argument("--peers", action="store_true", help="record the peers' missing errors instead")
     args = parser.parse_intermixed_args(arguments)
     known = {*CASES, *(case.family for case in CASES.values())}
@@ -155,7 +156,8 @@ def main(arguments=None):
                         record.run_peer(case, name, seed)
         else:
             options = {"batch": args.batch, "surrogate": args.surrogate, "criterion": args.criterion}
-            report(cases, args.mode, args.seeds, **options)
+            stop = {"stop": {"error": args.stop}} if args.stop else {}
+            report(cases, args.mode, args.seeds, **options, **stop)
 
 
 if __name__ == "__main__":

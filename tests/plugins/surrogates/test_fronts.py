@@ -86,6 +86,14 @@ def test_a_second_front_is_found_after_the_first():
     assert error(campaign, response) < 0.005
 
 
+def test_a_small_front_beside_a_large_one_is_named_with_its_own_width():
+    def response(a, b):
+        return 2 * np.arctan(30 * (a + 0.5 * b - 0.5)) + 0.8 * np.tanh(20 * (a - 0.4 * b - 0.55))
+
+    fronts = driven(response, 50, batch=2).explain().fronts
+    assert sorted(front.widths["a"] for front in fronts) == pytest.approx([0.075, 0.1], rel=0.3)
+
+
 def test_exploring_goes_on_while_everything_is_flat():
     def response(a, b):
         return np.maximum(0, 1 - 60 * ((a - 0.83) ** 2 + (b - 0.27) ** 2)) ** 3

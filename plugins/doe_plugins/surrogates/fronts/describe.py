@@ -77,7 +77,8 @@ def _measured(part: Part, X: Array, mean: Field, usual: float, least: float) -> 
     if part.kind == "kink":
         broken = fitted < 0.02 and np.abs(slope[:, 20] - slope[:, -21]).mean() > usual / 2
         return [Front("kink", _in_widths(part, 0, fitted))] if broken else []
-    steepness, change = np.abs(slope).mean(axis=0), np.ptp(values, axis=1).mean()
+    # The median leaves out the few lines that cross another front there.
+    steepness, change = np.median(np.abs(slope), axis=0), np.ptp(values, axis=1).mean()
     if steepness.max() < STEEPNESS * usual or change < least:
         return []
     # The edges are where a tanh(t) would have t = ±1.
