@@ -31,9 +31,9 @@ _FORESEEN = 3.0  # A foreseen result misses its forecast by fewer standard devia
 _SLIGHT = 0.05  # and by less than this share of the results' spread.
 _RUNS_PER_FORESEEN = 24  # One of those may wait to be learnt from for each so many that have been.
 _TESTS_KEPT = 20
-_OUTDATED = (
-    300.0  # A forecast that was this many times less sure than the model usually is tested another one.
-)
+_OUTDATED = 300.0  # A forecast so many times less sure than the model is now tested a far rougher one.
+_EXACT = 1e-3  # A nearly exact model's deviation, over the results' spread.
+_LEAST_WIDENING = 0.5
 _FADING = 0.9
 _USUAL_MISS = 0.85  # About the mean of |z| for a normal z.
 _SURPRISE = 8.0  # standard deviations
@@ -86,13 +86,15 @@ def is_due(state: State, counts: list[int]) -> bool:
     return new > patience or any(abs(now - old) > old // 5 for old, now in cheap)
 
 
-def widening(misses: list[float]) -> float:
+def widening(misses: list[float], *, exact: bool = False) -> float:
     """The factor that makes the surrogate's intervals as wide as its latest true tests call for."""
     # The model improves quickly, so old tests fade. One surprise counts for little, as it was learnt from.
     weights = _FADING ** np.arange(len(misses))[::-1]
     usual = (weights @ np.minimum(misses, _SURPRISE) + _USUAL_MISS) / (weights.sum() + 1)
     # Runs go where the model expects to be wrong, so good forecasts there vouch little for the other places.
-    return float((usual / _USUAL_MISS) ** (0.8 if usual > _USUAL_MISS else 0.6))
+    factor = float((usual / _USUAL_MISS) ** (0.8 if usual > _USUAL_MISS else 0.6))
+    # Calibration allows for structure that the runs have not shown, and a nearly exact model has none left.
+    return max(factor * (0.8 if exact else 1), _LEAST_WIDENING)
 
 
 @dataclass(frozen=True)
@@ -123,7 +125,8 @@ class FittedOutput:
             return Rescaled(self.raw)
         with one_thread():
             usual = np.sqrt(np.median(predict(self.raw, probes(self.problem.domain.dim, 32))[1]))
-        return Rescaled(self.raw, widening([miss for miss, then in tests if then < _OUTDATED * usual]))
+        misses = [miss for miss, deviation in tests if deviation < _OUTDATED * usual]
+        return Rescaled(self.raw, widening(misses, exact=usual < _EXACT * self.data[TARGET].y.std()))
 
     @cached_property
     def chances(self) -> list[Chance]:
@@ -137,14 +140,8 @@ class FittedOutput:
     def survey(self) -> Survey:
         domain, few = self.problem.domain, sum(len(runs.y) for runs in self.data) <= 2 * MANY_RUNS
         with one_thread():
-            return survey(
-                self.posterior,
-                jumps(self.raw),
-                domain,
-                self.chances[TARGET],
-                self.rng("survey"),
-                thorough=few,
-            )
+            success, rng = self.chances[TARGET], self.rng("survey")
+            return survey(self.posterior, jumps(self.raw), domain, success, rng, thorough=few)
 
     @property
     def error(self) -> float:

@@ -16,7 +16,7 @@ from doe_engine.plugin.protocols import Field, Posterior
 
 _SIZES = (1024, 2048, 4096, 8192)
 _EFFECTIVE_POINTS = 40
-_BAND = 0.02
+_BAND = 0.02  # Points this near to a jump are drawn towards it.
 _POWER = 4
 
 

@@ -7,7 +7,7 @@ from scipy.stats import qmc
 
 from doe_engine import Campaign, DoeError
 from doe_engine.gp.places import locate
-from doe_engine.loop.fitting import NEW_STATE, is_due, widening
+from doe_engine.loop.fitting import NEW_STATE, is_due, upgraded, widening
 from doe_engine.loop.progress import FOCUS, focus, record
 from doe_engine.loop.search import importance_nodes
 from doe_engine.loop.survey import Survey, gathered
@@ -106,6 +106,14 @@ def test_only_results_that_were_foreseen_wait_to_be_learnt_from():
     assert not is_due(learnt | {"foreseen": 2}, [52])
     assert is_due(learnt | {"foreseen": 1}, [52])
     assert is_due(learnt | {"foreseen": 3}, [53])
+
+
+def test_the_first_releases_forecasts_still_count():
+    stored = {"parameters": {"theta": [1.0]}, "counts": [9], "forecasts": [[1, 2, 0.5]], "misses": [3.0]}
+    state = upgraded(stored)
+    assert state.keys() == NEW_STATE.keys()
+    assert all(state[key] == stored[key] for key in ("parameters", "counts", "forecasts"))
+    assert state["tests"] == [[3.0, 0.0]]
 
 
 def test_intervals_follow_the_forecasts_record():

@@ -45,7 +45,7 @@ class Stationary(SurrogatePlugin):
         form, chosen_at = self._form(start), start.get("chosen_at", 0) if start else 0
         if self.kernel == "auto" and len(y) >= max(_LEAST_RUNS, _GROWTH * chosen_at) and not is_flat(y):
             forms = [form for form in HANDICAPS if not (self.separable and form == RADIAL)]
-            thetas = _race(forms, *thinned(X, y, MOST_LEARNT, rng), rng)
+            thetas = _ranked(forms, *thinned(X, y, MOST_LEARNT, rng), rng)
             (form, theta), chosen_at = next(iter(thetas.items())), len(y)
         else:
             earlier = np.array(start["theta"]) if start else None
@@ -64,11 +64,11 @@ class Stationary(SurrogatePlugin):
         return Form("matern52" if self.kernel == "auto" else self.kernel, self.separable)
 
 
-def _race(forms: list[Form], X: Array, y: Array, rng: np.random.Generator) -> dict[Form, Array]:
+def _ranked(forms: list[Form], X: Array, y: Array, rng: np.random.Generator) -> dict[Form, Array]:
     """Each form's θ, in the order of their leave-one-out errors. Only the winner's is fitted to the end."""
     processes = {form: form.process(X.shape[1]) for form in forms}
     if len(y) > FEW:
-        thetas = _race(forms, *thinned(X, y, len(y) // 3, rng), rng)
+        thetas = _ranked(forms, *thinned(X, y, len(y) // 3, rng), rng)
     else:
         first = learn_stationary(processes[forms[0]], X, y, rng, tolerance=1.0).theta
         thetas = dict.fromkeys(forms, first)

@@ -14,10 +14,10 @@ from doe_plugins.surrogates.fronts.sides import consistent_draws, monomials
 from doe_plugins.surrogates.fronts.structure import Part, Structure
 
 _DRAWS = 64
-_OUTSIDE = 0.97
+_OUTSIDE = 0.97  # How far across a step, from −1 to 1, its edges lie.
 _THIN = 0.004
-_NEAR = 0.1
-_MOST_TERMS = 20
+_NEAR = 0.1  # Probes within this of a surface tell its area and the jump's height.
+_MOST_TERMS = 20  # Beyond this many, a freer surface gains only powers of single inputs.
 _FREER_SHARE = 0.2
 _ROOT_WEIGHTS = np.sqrt(np.repeat([1 - _FREER_SHARE, _FREER_SHARE], _DRAWS) / _DRAWS)
 

@@ -33,13 +33,13 @@ def parting(part: Part, X: Array, sides: Array, forms: Iterable[list[Term]]) -> 
 def mended(structure: Structure, fitted_runs: int, X: Array, y: Array) -> Structure:
     """The structure, with its jumps moved if the runs that came after its fit call for that."""
     for part in jumps(structure, X[:fitted_runs]) if fitted_runs < len(y) else ():
-        if others := [structure.edited([part], moved) for moved in _moved(structure, part, X, y)]:
+        if others := [structure.edited([part], moved) for moved in _replacements(structure, part, X, y)]:
             near = np.argsort(np.abs(part.level(X)))[:_MOST_RUNS]
             structure = min([structure, *others], key=lambda s: s.process.value(s.theta, X[near], y[near]))
     return structure
 
 
-def _moved(structure: Structure, part: Part, X: Array, y: Array) -> Iterator[Part]:
+def _replacements(structure: Structure, part: Part, X: Array, y: Array) -> Iterator[Part]:
     """The far runs predict both sides of the jump at each near one, whose result then tells its side."""
     level = part.level(X)
     reach = _SHARPNESS * np.exp(-part.theta[1])

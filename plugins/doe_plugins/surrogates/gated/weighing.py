@@ -16,7 +16,7 @@ from doe_plugins.surrogates.sources.separate import spread
 _LEAST_FACTOR = 0.65
 """With it, calibration leaves an account about as it is. Much of its variance is the cheap sources', which
 their many runs have borne out, and the target's few must not talk that down."""
-_BAND = 1e3
+_BAND = 1e3  # A run with this many times the usual variance lies in the band of a jump.
 
 
 class Score(NamedTuple):
