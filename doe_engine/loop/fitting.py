@@ -126,7 +126,9 @@ class FittedOutput:
         with one_thread():
             usual = np.sqrt(np.median(predict(self.raw, probes(self.problem.domain.dim, 32))[1]))
         misses = [miss for miss, deviation in tests if deviation < _OUTDATED * usual]
-        return Rescaled(self.raw, widening(misses, exact=usual < _EXACT * self.data[TARGET].y.std()))
+        # With cheap sources, too few of the runs are the target's to show that nothing is left.
+        exact = len(self.data) == 1 and usual < _EXACT * self.data[TARGET].y.std()
+        return Rescaled(self.raw, widening(misses, exact=exact))
 
     @cached_property
     def chances(self) -> list[Chance]:
