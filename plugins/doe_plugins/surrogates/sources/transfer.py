@@ -14,6 +14,8 @@ from doe_engine.plugin import TARGET, Array, Belief, Parameters
 from doe_plugins.surrogates.sources.link import Link, Regression
 from doe_plugins.surrogates.sources.separate import Blank, spread
 
+_MOST_ALLOWANCE = 10.0  # The factor by which a residual may grow because θ has seen its run.
+
 
 class Transfer:
     """The posterior of the target and its donors.
@@ -60,7 +62,9 @@ class Transfer:
         """A cheap run at the same place is left out too, since new points have none."""
         likelihood, regression, X = self.likelihood, self.regression, self.link.runs.X
         pushed = regression.pushed(self.theta, likelihood) * self.link.process.prior.spread
-        precision = likelihood.precision_diagonal(pushed)[: len(X)]
+        # Where one run alone sets δ's size, the first-order allowance for that grows without bound.
+        least = likelihood.precision_diagonal() / _MOST_ALLOWANCE
+        precision = np.maximum(likelihood.precision_diagonal(pushed), least)[: len(X)]
         residual, variance = likelihood.alpha[: len(X)] / precision, 1 / precision
         for donor, (loadings, _) in zip(self.link.donors.values(), self.runs.terms.values(), strict=True):
             fall, rise = donor.held_out(X)

@@ -119,3 +119,13 @@ def test_an_unrelated_source_is_not_trusted(fit):
 def test_a_source_model_must_be_single_source():
     with pytest.raises(DoeError, match=r"single-source model, not 'mixture'.*stationary"):
         Registry().surrogate({"name": "cokriging", "model": "mixture"})
+
+
+def test_one_stray_run_among_few_leaves_a_residual_of_about_its_own_size(fit):
+    def bowl(X):
+        return np.square(X - 0.3) @ np.arange(1, 7) / 4
+
+    (X, y), cheap = runs(bowl, 10, 0, dim=6), runs(bowl, 120, 1, dim=6)
+    y[4] += 0.02
+    residuals, _ = fit("cokriging", [(X, y), cheap]).leave_one_out()
+    assert 0.005 < np.abs(residuals).max() < 0.25
