@@ -82,4 +82,6 @@ def _ranked(forms: list[Form], X: Array, y: Array, rng: np.random.Generator) -> 
         return float(np.linalg.norm(residuals)) * HANDICAPS[form]
 
     best, *others = sorted(forms, key=error)
-    return {best: refine(processes[best], X, y, thetas[best]).theta} | {form: thetas[form] for form in others}
+    theta = refine(processes[best], X, y, thetas[best]).theta
+    # The two forms of one profile have about the same θ, so the loser keeps up for the next round.
+    return {form: theta if form.profile == best.profile else thetas[form] for form in (best, *others)}
