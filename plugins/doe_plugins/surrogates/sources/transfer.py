@@ -63,9 +63,9 @@ class Transfer:
         likelihood, regression, X = self.likelihood, self.regression, self.link.runs.X
         pushed = regression.pushed(self.theta, likelihood) * self.link.process.prior.spread
         # Where one run alone sets δ's size, the first-order allowance for that grows without bound.
-        least = likelihood.precision_diagonal() / _MOST_ALLOWANCE
-        precision = np.maximum(likelihood.precision_diagonal(pushed), least)[: len(X)]
-        residual, variance = likelihood.alpha[: len(X)] / precision, 1 / precision
+        precision = likelihood.precision_diagonal(pushed)[: len(X)]
+        least = likelihood.precision_diagonal()[: len(X)] / _MOST_ALLOWANCE
+        residual, variance = likelihood.alpha[: len(X)] / np.maximum(precision, least), 1 / precision
         for donor, (loadings, _) in zip(self.link.donors.values(), self.runs.terms.values(), strict=True):
             fall, rise = donor.held_out(X)
             residual, variance = residual + loadings[:, 0] * fall, variance + loadings[:, 0] ** 2 * rise
