@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from doe_engine.analysis.sensitivity import spread_over
+from doe_engine.design.sampling import draw
 from doe_engine.errors import DoeError, unknown
 from doe_engine.loop.model import Model
-from doe_engine.loop.sampling import draw
 from doe_engine.plugin.protocols import Array
 from doe_engine.spec.columns import Column
 from doe_engine.spec.inputs import Continuous

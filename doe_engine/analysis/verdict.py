@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from doe_engine.design.sampling import draw
 from doe_engine.loop.model import Model
-from doe_engine.loop.sampling import draw
 from doe_engine.plugin.derived import predict
 from doe_engine.plugin.protocols import TARGET, Array
 

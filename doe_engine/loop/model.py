@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import ndtr, ndtri
 
+from doe_engine.design.fitting import FittedOutput
+from doe_engine.design.problem import Indices
 from doe_engine.errors import DoeError, unknown
 from doe_engine.gp.threads import one_thread
 from doe_engine.loop.explanation import Explanation, locate
-from doe_engine.loop.fitting import FittedOutput
 from doe_engine.loop.model_file import read_model, write_model
-from doe_engine.loop.problem import Indices
 from doe_engine.loop.snapshot import Snapshot
 from doe_engine.plugin import derived
 from doe_engine.plugin.protocols import TARGET, Array, Posterior

@@ -12,8 +12,8 @@ from typing import Any
 
 import numpy as np
 
+from doe_engine.design.problem import History
 from doe_engine.errors import DoeError
-from doe_engine.loop.problem import History
 from doe_engine.loop.snapshot import Snapshot, make_planner
 from doe_engine.plugin.registry import Registry
 from doe_engine.spec.settings import Settings

@@ -11,12 +11,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from doe_engine.design.problem import Mask, Proposal
+from doe_engine.design.progress import is_accurate
 from doe_engine.errors import DoeError, SpecError
 from doe_engine.loop.layout import Layout
 from doe_engine.loop.ledger import Ledger
 from doe_engine.loop.model import Model
-from doe_engine.loop.problem import Mask, Proposal
-from doe_engine.loop.progress import is_accurate
 from doe_engine.loop.snapshot import Snapshot, make_history, make_planner
 from doe_engine.plugin.registry import Registry
 from doe_engine.spec import limits

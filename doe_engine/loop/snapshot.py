@@ -7,9 +7,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from doe_engine.design.planner import Planner
+from doe_engine.design.problem import History, Memory, Output, Problem
 from doe_engine.loop.layout import Layout
-from doe_engine.loop.planner import Planner
-from doe_engine.loop.problem import History, Memory, Output, Problem
 from doe_engine.plugin.registry import Registry
 from doe_engine.spec.settings import Settings
 from doe_engine.store.records import CANCELLED, COST, PENDING, STATUS, Records

@@ -13,9 +13,9 @@ from matplotlib.figure import Figure
 
 from doe_engine.analysis.plots.canvas import GREY, INK, ORANGE, RED, label_inputs, literal, mark
 from doe_engine.analysis.slicing import Slice
+from doe_engine.design.problem import Mask
 from doe_engine.errors import DoeError
 from doe_engine.loop.model import Model
-from doe_engine.loop.problem import Mask
 from doe_engine.plugin.derived import findings
 from doe_engine.plugin.protocols import TARGET, Array
 from doe_engine.spec.space import Space

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from doe_engine.design.feasibility import Chance
+from doe_engine.design.problem import Array, Domain, Mask
+from doe_engine.design.sampling import draw
 from doe_engine.gp.planes import unit_rise
-from doe_engine.loop.feasibility import Chance
-from doe_engine.loop.problem import Array, Domain, Mask
-from doe_engine.loop.sampling import draw
 from doe_engine.plugin.derived import moments
 from doe_engine.plugin.protocols import Field, Posterior
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from doe_engine.loop.problem import Mask
-from doe_engine.loop.search import Choice, Search
+from doe_engine.design.problem import Mask
+from doe_engine.design.search import Choice, Search
 from doe_engine.plugin.protocols import TARGET
 
 LEAST_TARGET_SHARE = 0.6

@@ -8,10 +8,10 @@ from functools import cached_property
 
 import numpy as np
 
-from doe_engine.loop.fitting import FittedOutput
-from doe_engine.loop.problem import Array, History, Indices, Mask, Problem
-from doe_engine.loop.sampling import admit, open_points, unused
-from doe_engine.loop.survey import Survey
+from doe_engine.design.fitting import FittedOutput
+from doe_engine.design.problem import Array, History, Indices, Mask, Problem
+from doe_engine.design.sampling import admit, open_points, unused
+from doe_engine.design.survey import Survey
 from doe_engine.plugin.compose import Rescaled, conditioned
 from doe_engine.plugin.protocols import TARGET, Belief, Context, Posterior, Runs, Scorer
 

@@ -4,17 +4,17 @@ from __future__ import annotations
 
 import numpy as np
 
+from doe_engine.design import progress
+from doe_engine.design.allocation import next_choice
+from doe_engine.design.batch import Batch, affordable
+from doe_engine.design.feasibility import success_chance
+from doe_engine.design.fitting import FittedOutput, State
+from doe_engine.design.initial import first_sizes
+from doe_engine.design.models import Models, stream
+from doe_engine.design.problem import Array, History, Indices, Mask, Memory, Problem, Proposal
+from doe_engine.design.sampling import fill, open_points, unused
+from doe_engine.design.search import Search
 from doe_engine.gp.threads import one_thread
-from doe_engine.loop import progress
-from doe_engine.loop.allocation import next_choice
-from doe_engine.loop.batch import Batch, affordable
-from doe_engine.loop.design import first_sizes
-from doe_engine.loop.feasibility import success_chance
-from doe_engine.loop.fitting import FittedOutput, State
-from doe_engine.loop.models import Models, stream
-from doe_engine.loop.problem import Array, History, Indices, Mask, Memory, Problem, Proposal
-from doe_engine.loop.sampling import fill, open_points, unused
-from doe_engine.loop.search import Search
 from doe_engine.plugin.derived import predict
 from doe_engine.plugin.protocols import TARGET
 

@@ -7,9 +7,9 @@ from collections.abc import Callable
 import numpy as np
 from scipy.special import ndtr
 
+from doe_engine.design.problem import Array, Mask
 from doe_engine.gp.kriging import Kriging
 from doe_engine.gp.stationary import learn_stationary, stationary_process, thinned
-from doe_engine.loop.problem import Array, Mask
 from doe_engine.plugin.derived import predict
 
 Chance = Callable[[Array], Array]

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from doe_engine.loop.problem import Array, History, Indices, Mask, Problem
+from doe_engine.design.problem import Array, History, Indices, Mask, Problem
 
 _ROUNDING = 1e-12  # Of the budget. Sums of costs such as 0.1 must not lose the last run.
 

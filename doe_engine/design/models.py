@@ -8,10 +8,10 @@ from functools import partial
 
 import numpy as np
 
+from doe_engine.design.fitting import NEW_STATE, FittedOutput, State, is_due, results, settle, upgraded
+from doe_engine.design.problem import History, Memory, Problem
 from doe_engine.errors import DoeError
 from doe_engine.gp.threads import one_thread
-from doe_engine.loop.fitting import NEW_STATE, FittedOutput, State, is_due, results, settle, upgraded
-from doe_engine.loop.problem import History, Memory, Problem
 from doe_engine.plugin.protocols import TARGET, Data, Parameters, Posterior
 
 

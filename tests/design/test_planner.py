@@ -6,11 +6,11 @@ from scipy.spatial.distance import pdist
 from scipy.stats import qmc
 
 from doe_engine import Campaign, DoeError
+from doe_engine.design.fitting import NEW_STATE, is_due, upgraded, widening
+from doe_engine.design.progress import FOCUS, focus, record
+from doe_engine.design.search import importance_nodes
+from doe_engine.design.survey import Survey, gathered
 from doe_engine.gp.places import locate
-from doe_engine.loop.fitting import NEW_STATE, is_due, upgraded, widening
-from doe_engine.loop.progress import FOCUS, focus, record
-from doe_engine.loop.search import importance_nodes
-from doe_engine.loop.survey import Survey, gathered
 from doe_engine.spec.settings import Settings
 
 SQUARE = {"a": (0, 1), "b": (0, 1)}

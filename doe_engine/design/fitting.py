@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
+from doe_engine.design.feasibility import Chance, success_chance
+from doe_engine.design.problem import History, Problem
+from doe_engine.design.survey import Survey, survey
 from doe_engine.gp.places import locate
 from doe_engine.gp.threads import one_thread
-from doe_engine.loop.feasibility import Chance, success_chance
-from doe_engine.loop.problem import History, Problem
-from doe_engine.loop.survey import Survey, survey
 from doe_engine.plugin.calibration import probes
 from doe_engine.plugin.compose import Rescaled
 from doe_engine.plugin.derived import jumps, predict

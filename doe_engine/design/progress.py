@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
-from doe_engine.loop.problem import Memory
+from doe_engine.design.problem import Memory
 
 FOCUS = 4
 """The most outputs that steer one ask. The others take their turn later, so many cost little more."""

@@ -7,9 +7,9 @@ from functools import lru_cache
 import numpy as np
 from scipy.spatial.distance import cdist
 
+from doe_engine.design.problem import Array, Domain, Mask
 from doe_engine.errors import DoeError
 from doe_engine.gp.places import locate
-from doe_engine.loop.problem import Array, Domain, Mask
 
 MOST_DRAWS = 2**20
 """Constraints that fewer than about one point in this many meets are taken to be a mistake."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from doe_engine.loop.problem import Indices, Problem
+from doe_engine.design.problem import Indices, Problem
 from doe_engine.plugin.protocols import TARGET
 
 TARGET_SHARE, CHEAP_SHARE = 0.25, 0.2
