@@ -13,7 +13,7 @@ from dask.system import CPU_COUNT
 from distributed import Client, Scheduler, Security, SpecCluster, Worker
 
 from doe_engine.errors import DoeError, SpecError
-from doe_engine.spec.simulator import ClusterSpec, TlsSpec
+from doe_engine.spec.cluster import ClusterSpec, TlsSpec
 
 LOOPBACK = "127.0.0.1"
 DEFAULT_WORKERS = min(CPU_COUNT, 4)

@@ -12,7 +12,7 @@ from distributed import Client, Status
 
 from doe_engine.errors import DoeError, SpecError, missing_extra
 from doe_engine.run.clusters import LOOPBACK, NO_DASHBOARD, Cluster
-from doe_engine.spec.simulator import ClusterSpec
+from doe_engine.spec.cluster import ClusterSpec
 
 CLASSES = {"oar": "OARCluster", "moab": "MoabCluster", "htcondor": "HTCondorCluster"}
 FRUITLESS_ROUNDS = 3

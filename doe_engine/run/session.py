@@ -21,8 +21,9 @@ from doe_engine.run.protocol import Driven
 from doe_engine.run.signals import deferred_signals
 from doe_engine.run.simulator import Simulator
 from doe_engine.run.workspace import RunFolders, runs_folder
+from doe_engine.spec.cluster import ClusterSpec
 from doe_engine.spec.settings import Settings
-from doe_engine.spec.simulator import ClusterSpec, SimulatorSpec
+from doe_engine.spec.simulator import SimulatorSpec
 from doe_engine.spec.validation import validate
 
 Given = Callable[..., object] | SimulatorSpec | Simulator

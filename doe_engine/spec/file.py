@@ -8,9 +8,10 @@ from contextlib import contextmanager
 from typing import Any
 
 from doe_engine.errors import Keys, SpecError, unknown
+from doe_engine.spec.cluster import ClusterSpec
 from doe_engine.spec.document import Document
 from doe_engine.spec.settings import Arguments, Settings, Source
-from doe_engine.spec.simulator import ClusterSpec, SimulatorSpec
+from doe_engine.spec.simulator import SimulatorSpec
 from doe_engine.spec.validation import M, validate
 
 RUN_KEYS = ("simulator", "cluster")

@@ -1,4 +1,4 @@
-"""How a source is run, and where: the campaign file's `simulator` and `cluster` keys.
+"""How a source is run: the campaign file's `simulator` key.
 
 These models check form alone and touch no file, so a campaign's results can be read on a machine that
 lacks its simulator. The runner checks that the files exist.
@@ -9,17 +9,12 @@ from __future__ import annotations
 import re
 import shlex
 from pathlib import PurePath
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
-from doe_engine.errors import unknown
-
 PLACEHOLDER = re.compile(r"\{\{[ \t]*([^{}\n]*?)[ \t]*\}\}")
 """`{{ name }}`, which stands for an input's value in a template or a command."""
-
-MAX_WORKERS = 1024
-MAX_JOBS = 10_000
 
 
 def _listed(value: Any) -> Any:
@@ -94,39 +89,4 @@ class SimulatorSpec(_Settings):
             raise ValueError(
                 f"read_from names the template {self.read_from!r}. Name a file that the run writes."
             )
-        return self
-
-
-class TlsSpec(_Settings):
-    """PEM files with which to reach a `tls://` scheduler. The key may be part of the certificate's file."""
-
-    ca_file: str
-    cert: str
-    key: str | None = None
-
-
-class ClusterSpec(_Settings):
-    """Workers on this machine, an existing scheduler, or batch jobs, whose other keys go to dask-jobqueue."""
-
-    model_config = ConfigDict(extra="allow")
-
-    workers: int | None = Field(None, ge=1, le=MAX_WORKERS)
-    scheduler: str | None = None
-    tls: TlsSpec | None = None
-    jobqueue: Literal["slurm", "pbs", "sge", "lsf", "oar", "moab", "htcondor"] | None = None
-    jobs: int = Field(1, ge=1, le=MAX_JOBS)
-
-    @model_validator(mode="after")
-    def _is_of_one_kind(self) -> Self:
-        if self.model_extra and not self.jobqueue:
-            raise ValueError(unknown("key", next(iter(self.model_extra)), type(self).model_fields))
-        kinds = [key for key in ("workers", "scheduler", "jobqueue") if getattr(self, key)]
-        if len(kinds) > 1:
-            raise ValueError(f"Give only one of {' and '.join(kinds)}.")
-        if self.jobs > 1 and not self.jobqueue:
-            raise ValueError(
-                "jobs needs a batch system, such as jobqueue: slurm. On this machine, give workers."
-            )
-        if self.tls and not (self.scheduler or "").startswith("tls://"):
-            raise ValueError("tls needs a scheduler whose address starts with tls://.")
         return self

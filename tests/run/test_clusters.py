@@ -12,7 +12,8 @@ import pytest
 from distributed import Security
 
 from doe_engine import Campaign, DoeError
-from doe_engine.spec.simulator import ClusterSpec, SimulatorSpec
+from doe_engine.spec.cluster import ClusterSpec
+from doe_engine.spec.simulator import SimulatorSpec
 from tests.run.helpers import DOE, DaskProcesses, eventually, is_alive, lines, processes_in, small_campaign
 
 GATED = """\

@@ -1,6 +1,7 @@
 import pytest
 
-from doe_engine.spec.simulator import ClusterSpec, SimulatorSpec
+from doe_engine.spec.cluster import ClusterSpec
+from doe_engine.spec.simulator import SimulatorSpec
 
 
 def test_a_command_on_one_line_splits_as_in_a_shell_but_not_within_a_placeholder():

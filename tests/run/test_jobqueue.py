@@ -8,7 +8,8 @@ import pytest
 from doe_engine import DoeError
 from doe_engine.run import jobqueue
 from doe_engine.run.clusters import connect
-from doe_engine.spec.simulator import ClusterSpec, SimulatorSpec
+from doe_engine.spec.cluster import ClusterSpec
+from doe_engine.spec.simulator import SimulatorSpec
 from tests.run.helpers import eventually, lines, processes_in, small_campaign
 
 pytest.importorskip("dask_jobqueue")
