@@ -5,6 +5,7 @@ zarr neither syncs files nor orders its writes, so it only encodes, and the file
 
 from __future__ import annotations
 
+import errno
 import json
 import os
 from collections.abc import Sequence
@@ -17,9 +18,14 @@ from numpy.typing import NDArray
 from zarr.codecs import Crc32cCodec
 from zarr.storage import LocalStore, MemoryStore, StorePath
 
+from doe_engine.errors import StoreError
+from doe_engine.store.locks import LocksUnsupported
+
 METADATA = "zarr.json"
 ROOM = 2**40
 """The length that zarr is told of, so that chunks can be written before the true length is."""
+CANNOT_SYNC = {errno.EINVAL, errno.ENOSYS, errno.ENOTSUP, errno.EOPNOTSUPP}
+"""How a file system says that it has no `fsync`, as some network ones do for folders."""
 
 
 def put(path: Path, content: bytes) -> None:
@@ -29,7 +35,7 @@ def put(path: Path, content: bytes) -> None:
         with partial.open("wb") as file:
             file.write(content)
             file.flush()
-            os.fsync(file.fileno())
+            _sync(file.fileno())
         partial.replace(path)
     except OSError:
         partial.unlink(missing_ok=True)
@@ -42,9 +48,31 @@ def sync_folder(folder: Path) -> None:
     if os.name == "posix":
         descriptor = os.open(folder, os.O_RDONLY)
         try:
-            os.fsync(descriptor)
+            _sync(descriptor)
         finally:
             os.close(descriptor)
+
+
+def unwritable(store: Path, error: OSError) -> StoreError:
+    """Why a store cannot be written, and what to do."""
+    if isinstance(error, LocksUnsupported):
+        return StoreError(
+            f"Cannot write to {store}: its file system gives no locks (flock: {error.strerror}), and two "
+            "writers could then lose runs. Keep the store on another disk, or have this one mounted with "
+            "locks: `flock` on Lustre, a running lock manager on NFS."
+        )
+    return StoreError(
+        f"Cannot write to {store}: {error.strerror}. What was stored before is safe. "
+        "Check the folder's free space and permissions, and try again."
+    )
+
+
+def _sync(descriptor: int) -> None:
+    try:
+        os.fsync(descriptor)
+    except OSError as error:
+        if error.errno not in CANNOT_SYNC:
+            raise
 
 
 class GrowingArray:

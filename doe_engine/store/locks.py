@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,6 +14,11 @@ from doe_engine.errors import StoreError
 
 STAMP_BYTES = 16
 POLL_SECONDS = 0.02
+CANNOT_LOCK = {errno.ENOLCK, errno.ENOSYS, errno.ENOTSUP, errno.EOPNOTSUPP}
+
+
+class LocksUnsupported(OSError):
+    """The file system has no `flock`."""
 
 
 class Locks:
@@ -24,8 +30,9 @@ class Locks:
 
     @contextmanager
     def hold(self, name: str, *, wait: bool = True) -> Iterator[OSError | None]:
-        """Take a lock. Where its file cannot be made, as in another user's folder, yield the reason."""
-        lock = FileLock(self.folder / name)
+        """Take a lock. Where that cannot be done, as in another user's folder, yield the reason."""
+        # A soft lock is a file, which outlives a killed holder and keeps out no machine that has flock.
+        lock = FileLock(self.folder / name, fallback_to_soft=False)
         refusal = None
         try:
             lock.acquire(timeout=-1 if wait else 0, poll_interval=POLL_SECONDS)
@@ -34,7 +41,7 @@ class Locks:
                 f"{self._store} is being run by another process. Wait for that run to end, or stop it."
             ) from None
         except OSError as error:
-            refusal = error
+            refusal = LocksUnsupported(error.errno, error.strerror) if error.errno in CANNOT_LOCK else error
         try:
             yield refusal
         finally:
