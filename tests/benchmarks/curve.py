@@ -1,49 +1,72 @@
-"""Draw error against cost for a sharp and a regional case: python -m tests.benchmarks.curve"""
+"""Draw error against cost from saved campaigns.
+
+python -m tests.benchmarks.accuracy active --sealed --save results.jsonl
+python -m tests.benchmarks.curve results.jsonl
+"""
 
 import argparse
+import json
+from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
 from matplotlib.figure import Figure
 
-from tests.benchmarks.accuracy import spend
-from tests.benchmarks.cases import CASES
+from tests.benchmarks.cases import CASES, SEALED
 from tests.benchmarks.record import best_peer
 
-SHARES = np.linspace(0.1, 1, 19)
-METHODS = {
-    "doe-engine, defaults": ("#1463b8", {}),
-    "stationary GP with IMSE": ("#8a8a8a", {"surrogate": "stationary", "criterion": "imse"}),
-}
+COLUMNS = 4
+COLOURS = ("#1463b8", "#8a8a8a", "#2e8b57")
 
 
-def draw(axes, case, seeds):
+def read(path):
+    """{case: {method: {seed: [(cost, error), ...]}}} of active campaigns; a later line counts."""
+    traces = defaultdict(lambda: defaultdict(dict))
+    for result in map(json.loads, path.read_text().splitlines()):
+        if result["progress"]:
+            chosen = [
+                f"{key} {value}" for key, value in result["options"].items() if value not in ("auto", 1)
+            ]
+            traces[result["case"]][", ".join(["doe-engine", *chosen])][result["seed"]] = result["progress"]
+    return traces
+
+
+def draw(axes, case, methods):
     """The median error of each method, in a band from the best seed to the worst."""
-    cost = SHARES * case.budget
-    for label, (colour, options) in METHODS.items():
-        errors = np.array([spend(case, seed, shares=SHARES, **options)[1] for seed in range(seeds)])
+    for index, (label, seeds) in enumerate(sorted(methods.items())):
+        traces, colour = [np.transpose(trace) for trace in seeds.values()], COLOURS[index % len(COLOURS)]
+        cost = np.unique(np.concatenate([spent for spent, _ in traces]))
+        errors = np.exp([np.interp(cost, spent, np.log(error)) for spent, error in traces])
         axes.plot(cost, np.median(errors, axis=0), color=colour, linewidth=2, label=label)
         axes.fill_between(cost, errors.min(axis=0), errors.max(axis=0), color=colour, alpha=0.15, linewidth=0)
     peer, error = best_peer(case, "active")
+    axes.axhline(error, color="#c8501e", linewidth=0.8, linestyle=":")
     axes.plot(case.budget, error, "D", color="#c8501e", label=f"best peer: {peer}")
-    sources = f", {len(case.cheap)} cheap sources" if case.cheap else ""
-    axes.set(title=f"{case.name}: {case.family}, {case.dim} inputs{sources}", yscale="log", xlim=0)
-    axes.set(xlabel="Cost, in runs of the target", ylabel="RMS error / spread of the output")
+    title = f"{case.name}: {case.needs or 'a formula'}, {case.family}" + ", sealed" * (case.name in SEALED)
+    axes.set(yscale="log", xlim=0)
+    axes.set_title(title, fontsize="medium")
     axes.spines[["top", "right"]].set_visible(False)
-    axes.grid(axis="y", alpha=0.3)
-    axes.legend(frameon=False, loc="lower left")
+    axes.legend(frameon=False, fontsize="small")
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--cases", nargs="+", choices=CASES, default=["amplifier3", "pond2"])
-    parser.add_argument("--seeds", type=int, default=3)
+def main(arguments=None):
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("results", type=Path, help="what `accuracy active --save` wrote")
+    parser.add_argument("names", nargs="*", help="cases; none means all that were saved")
     default = Path(__file__).parents[2] / "docs" / "images" / "error-against-cost.png"
     parser.add_argument("--output", type=Path, default=default)
-    args = parser.parse_args()
-    figure = Figure(figsize=(5 * len(args.cases), 3.8), layout="constrained")
-    for axes, name in zip(figure.subplots(1, len(args.cases), squeeze=False)[0], args.cases, strict=True):
-        draw(axes, CASES[name], args.seeds)
+    args = parser.parse_intermixed_args(arguments)
+    traces = read(args.results)
+    names = args.names or list(traces)
+    if not names or set(names) - set(traces):
+        parser.error(f"{args.results} has active campaigns of: {', '.join(traces) or 'no case'}")
+    rows = -(-len(names) // COLUMNS)
+    columns = -(-len(names) // rows)
+    figure = Figure(figsize=(3.6 * columns, 2.8 * rows + 0.4), layout="constrained")
+    for index, name in enumerate(names, start=1):
+        draw(figure.add_subplot(rows, columns, index), CASES[name], traces[name])
+    figure.supxlabel("Cost, in runs of the target")
+    figure.supylabel("RMS error / spread of the output")
     args.output.parent.mkdir(parents=True, exist_ok=True)
     figure.savefig(args.output, dpi=130)
     print(args.output)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from tests.benchmarks.accuracy import filled_campaign, new_campaign, spend
+from tests.benchmarks.campaigns import filled_campaign, new_campaign, spend
 from tests.benchmarks.cases import Case, relative_error
 from tests.benchmarks.landscapes import cheap_terrain, cliff, terrain
 from tests.benchmarks.stopwatch import Timing, peak_megabytes
@@ -54,7 +54,7 @@ def product_ask(runs, seed):
 
 
 def product_campaign(case, seed):
-    return predictor(spend(case, seed)[0])
+    return predictor(spend(case, seed))
 
 
 def fitting(stopwatch, fit, dim, *sizes):

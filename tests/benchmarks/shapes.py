@@ -18,25 +18,11 @@ def island(X):
     return (0.9 - 0.5 * v) * t / np.sqrt(1 + t * t) + 0.6 * np.exp(u) * v
 
 
-def meander(X):
-    """A front in the shape of an S."""
-    u, v = X.T
-    side = u - 0.48 - 0.17 * np.sin(5.5 * v + 0.4)
-    return (2 - v * v) * expit(45 * side) + 0.5 * np.log1p(2 * u + v)
-
-
 def crossing(X):
     """Two fronts of different widths that cross, with a level of its own in each quarter."""
     u, v = X.T
     first, second = expit(60 * (0.9 * u - 0.35 * v - 0.3)), ramp((0.25 * u + v - 0.68) / 0.12)
     return first - 0.7 * second + 1.3 * first * second + 0.8 / (1.5 + u * v)
-
-
-def hotspot(X):
-    """A tilted bump with heavy tails, on a trend."""
-    u, v, w = X.T
-    spread = ((u - 0.68 + 0.4 * (v - 0.3)) / 0.12) ** 2 + ((v - 0.3) / 0.18) ** 2
-    return (2.5 + w) / (1 + spread) ** 1.5 + 0.7 * v - 0.5 * u * w
 
 
 def sparse(X):
@@ -65,14 +51,15 @@ def pond_rim(X):
     return 0.85 * pond(X) + 0.05 + inside * (0.9 - 4 * v)
 
 
-def swell(X):
-    """A chirp along one input that the two others shift and fade."""
-    u, v, w = X.T
-    return np.cos(9 * u * u + 4 * v - 3 * w) * np.exp(-0.8 * w) + j0(7 * v + 2 * w)
+def snap(X):
+    """Deflection of a shallow truss on a spring under a load raised from zero: a curved true jump.
 
-
-def swell_sector(X, heading):
-    """Right on the side towards `heading` in the first two inputs, and out of phase on the other."""
-    ahead = (X[:, :2] - 0.5) @ [np.cos(heading), np.sin(heading)]
-    wrong = expit(-25 * (ahead + 0.15))
-    return (1 - wrong) * swell(X) + wrong * (0.6 - swell(X[:, ::-1])) + 0.08 * X[:, 2]
+    With the apex at height z, equilibrium is z³ - (rise² - spring) z + load - spring · rise = 0. The apex
+    stays on the highest root until that root vanishes.
+    """
+    rise, load, spring = 0.7 + 0.8 * X[:, 0], 1.2 * X[:, 1], 0.1
+    highest = []
+    for linear, constant in zip(spring - rise**2, load - spring * rise, strict=True):
+        roots = np.roots([1, 0, linear, constant])
+        highest.append(roots[roots.imag == 0].real.max())
+    return rise - np.array(highest)

@@ -2,16 +2,17 @@
 
 import json
 import time
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 import pytest
 
-from tests.benchmarks import accuracy, jobs, record, speed
-from tests.benchmarks.cases import Case
+from tests.benchmarks import accuracy, curve, jobs, record, speed
+from tests.benchmarks.cases import CASES, SEALED, Case, relative_error
 from tests.benchmarks.stopwatch import Stopwatch, Timing, measure
 
-TINY = Case("tiny", "smooth", 1, 9, lambda X: np.sin(4 * X[:, 0]))
+TINY = Case("tiny", "formulas", 1, 9, lambda X: np.sin(4 * X[:, 0]))
 
 
 @pytest.fixture
@@ -27,24 +28,54 @@ def test_the_best_peer_has_the_least_median_and_chooses_its_runs_only_in_active_
     assert record.best_peer(TINY, "active") == ("egobox+sequential", 0.1)
 
 
-def test_a_peer_that_lacks_a_seed_is_named(tiny_record):
-    assert "smt" not in record.gaps(TINY, "fixed", seeds=3)
-    assert {"smt", "dgpsi"} <= set(record.gaps(TINY, "fixed", seeds=4))
-
-
 @pytest.mark.parametrize("mode", ["fixed", "active"])
 def test_the_table_gives_the_gain_over_the_best_peer(mode, tiny_record, capsys):
-    accuracy.report([TINY], mode, seeds=1, **jobs.STATIONARY)
+    accuracy.report_errors([TINY], mode, seeds=[0], **jobs.STATIONARY)
     cells = capsys.readouterr().out.splitlines()[2].split("|")
     error, peer_error, gain = (float(cells[i]) for i in (2, 5, 6))
     assert error < 0.05
-    assert gain == pytest.approx(peer_error / error, rel=0.03)
+    assert gain == pytest.approx(peer_error / max(error, accuracy.NEGLIGIBLE), rel=0.03)
 
 
-def test_errors_along_the_way_are_those_of_the_runs_paid_for_by_then():
-    campaign, errors = accuracy.spend(TINY, seed=0, batch=2, shares=[0.05, 0.35, 1], **jobs.STATIONARY)
-    assert campaign.spent == TINY.budget
-    assert errors[0] == np.inf > errors[1] > errors[2]
+def test_a_noisy_case_is_scored_against_its_mean_and_covered_on_new_runs():
+    def measured(X, rng):
+        return TINY.target(X) + 0.3 * rng.standard_normal(len(X))
+
+    case = replace(TINY, runs=200, target=measured, mean=TINY.target)
+    score = accuracy.score(case, 0, "fixed", **jobs.STATIONARY)
+    noise = relative_error(case.fresh_runs(), case.holdout()[1])
+    assert score.error < noise / 3
+    assert 0.88 < score.cover < 0.995
+
+
+def test_stops_are_judged_by_their_true_error(tiny_record, capsys, tmp_path):
+    accuracy.report_stops([replace(TINY, runs=15)], seeds=[0], save=tmp_path / "saved", **jobs.STATIONARY)
+    saved = [json.loads(line) for line in (tmp_path / "saved").read_text().splitlines()]
+    assert [result["goal"] for result in saved] == [0.1, 0.05]
+    assert all(result["error"] < result["goal"] and result["cost"] < 30 for result in saved)
+    assert "2 of 2 campaigns stopped, 2 of them within" in capsys.readouterr().out
+
+
+def test_saved_campaigns_are_drawn_without_being_run_again(tiny_record, tmp_path, monkeypatch):
+    saved, image = tmp_path / "results.jsonl", tmp_path / "plot.png"
+    accuracy.report_errors([TINY], "active", seeds=[0], batch=3, save=saved, **jobs.STATIONARY)
+    (seeds,) = curve.read(saved)["tiny"].values()
+    costs, errors = np.transpose(seeds[0])
+    assert list(costs) == [3, 6, 9] and errors[0] > errors[-1] == json.loads(saved.read_text())["error"]
+    monkeypatch.setitem(CASES, "tiny", replace(TINY, target=None))
+    curve.main([str(saved), "--output", str(image)])
+    assert image.read_bytes().startswith(b"\x89PNG")
+
+
+def test_sealed_cases_are_run_only_when_asked_for():
+    def chosen(*names, sealed=False):
+        return {case.name for case in accuracy.choose(names, sealed)}
+
+    assert chosen() == set(CASES) - SEALED and chosen(sealed=True) == set(CASES)
+    assert chosen("physics") == chosen("physics", sealed=True) - SEALED
+    assert chosen("sealed", sealed=True) == SEALED
+    with pytest.raises(ValueError, match="only with --sealed"):
+        chosen(min(SEALED))
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from scipy.special import expit
 
-from tests.benchmarks.accuracy import filled_campaign, spend
+from tests.benchmarks.campaigns import filled_campaign, spend
 from tests.benchmarks.cases import Case, relative_error
 
 PLOT = Path(__file__).parents[2] / "docs" / "images" / "warping.png"
@@ -65,7 +65,7 @@ def compare_criteria(designs):
     """For each model and criterion, a finished campaign from each first design."""
     return {
         (model, name): [
-            spend(CRACK, seed, surrogate=surrogate(model), criterion=criterion)[0] for seed in range(designs)
+            spend(CRACK, seed, surrogate=surrogate(model), criterion=criterion) for seed in range(designs)
         ]
         for model in SEQUENTIAL_MODELS
         for name, criterion in CRITERIA.items()
