@@ -1,5 +1,6 @@
 """The `doe` command. Each subcommand imports what it needs when it runs, so that the others start quickly."""
 
+import signal
 from typing import Any
 
 import click
@@ -19,6 +20,7 @@ class _Commands(click.Group):
         except (DoeError, OSError) as error:
             raise click.ClickException(str(error)) from None
         except KeyboardInterrupt:
+            signal.signal(signal.SIGINT, signal.SIG_IGN)  # A further press would break into Python's exit.
             click.echo("Interrupted.", err=True)
             ctx.exit(130)
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -44,6 +45,7 @@ def check(file: Path, no_run: bool) -> None:
 
     The simulators run on this machine, all at one point, and nothing is stored.
     """
+    from doe_engine.run.process import require_processes
     from doe_engine.run.rehearsal import rehearse
     from doe_engine.run.session import open_clusters, prepare
     from doe_engine.spec.file import read_campaign
@@ -57,9 +59,11 @@ def check(file: Path, no_run: bool) -> None:
             click.echo(f"{file} is valid.")
     if no_run:
         return
+    require_processes()
     problems = []
-    (trial,) = campaign.ask(1, [declared.settings.target])
+    (asked,) = campaign.ask(1, [declared.settings.target])
     for source, simulator in simulators.items():
+        trial = replace(asked, inputs=simulator.rounding.inputs(asked, declared.settings.space.inputs))
         click.echo(f"Trying {source} at {_listing(trial.inputs)}")
         result = rehearse(simulator, trial)
         if result.outputs:
@@ -89,8 +93,11 @@ def run(file: Path, workers: int | None, retry_failed: bool, max_failures: int |
     from doe_engine.spec.file import read_campaign
 
     declared = read_campaign(file)
-    from doe_engine.run.session import prepare  # After the file is read, so that a mistake is told at once.
+    # After the file is read, so that a mistake is told at once.
+    from doe_engine.run.process import require_processes
+    from doe_engine.run.session import prepare
 
+    require_processes()
     with _located(declared):
         # Nothing is stored before the simulators are known to exist.
         simulators = prepare(declared.settings, declared.simulators, declared.folder.resolve())

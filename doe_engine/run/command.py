@@ -7,9 +7,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from doe_engine.run import reading
-from doe_engine.run.outcome import Reading
+from doe_engine.run.outcome import Interruption, Reading
 from doe_engine.run.process import Abandoned, GuardedProcess, await_any, ending
-from doe_engine.run.workspace import STDERR, STDOUT, fill
+from doe_engine.run.templates import fill
+from doe_engine.run.workspace import STDERR, STDOUT
 
 
 @dataclass(frozen=True)
@@ -27,14 +28,16 @@ class Command:
         self, inputs: Mapping[str, object], folder: Path, env: Mapping[str, str], abandoned: Abandoned
     ) -> Reading:
         words = [fill(word, inputs) for word in self.words]
-        process = GuardedProcess(words, cwd=folder, env={**self.env, **env}, logs=folder)
+        process = GuardedProcess(words, folder=folder, env={**self.env, **env})
         try:
             await_any([process.lifeline], self.timeout, abandoned)
         finally:
             code = process.end()
+        if process.loss:
+            raise Interruption(f"some of its output could not be written: {process.loss}")
         if code:
             raise ending(code, folder)
-        result = self._read(folder)
+        result = self.read(folder)
         # Many solvers report an error and still exit with 0.
         if not result.outputs and (
             said := reading.last_words(folder / STDERR) or reading.last_words(folder / STDOUT)
@@ -42,7 +45,8 @@ class Command:
             return Reading({}, f"{result.problem}; the simulator said: {said}")
         return result
 
-    def _read(self, folder: Path) -> Reading:
+    def read(self, folder: Path) -> Reading:
+        """The outputs of the run that was made in a folder."""
         name = self.read_from or STDOUT
         if not (folder / name).is_file():
             return Reading({}, f"the simulator did not write {name}")

@@ -7,15 +7,17 @@ import sys
 import threading
 import uuid
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from multiprocessing import Pipe
+from multiprocessing.connection import wait
 from pathlib import Path
 
 from doe_engine.run import reading
 from doe_engine.run.outcome import Interruption, Obstruction, Reading, SimulatorFailure
 from doe_engine.run.process import Abandoned, GuardedProcess, await_any, ending
 from doe_engine.run.sources import Code
-from doe_engine.run.workspace import STDERR, STDOUT
+from doe_engine.run.workspace import RETURNED, STDERR, STDOUT
 
 IDLE_SECONDS = 60.0
 """How long a host waits for another run. It matters when a driver dies and its workers go on."""
@@ -29,8 +31,6 @@ class Function:
 
     code: Code
     outputs: tuple[str, ...]
-    cwd: Path | None
-    """None stands for the run's folder, which also serves on a worker that lacks this one."""
     env: dict[str, str]
     timeout: float | None
     token: str = field(default_factory=lambda: uuid.uuid4().hex)
@@ -38,39 +38,48 @@ class Function:
     def __call__(
         self, inputs: Mapping[str, object], folder: Path, env: Mapping[str, str], abandoned: Abandoned
     ) -> Reading:
-        cwd = self.cwd if self.cwd and self.cwd.is_dir() else folder
-        host = _idle.take(self.token) or self._start_host(list(inputs), cwd, folder, abandoned)
-        request = (inputs, str(cwd), env, [str(folder / STDOUT), str(folder / STDERR)])
+        host = _idle.take(self.token) or self._start_host(list(inputs), folder, abandoned)
+        request = (inputs, str(folder), env, [str(folder / STDOUT), str(folder / STDERR)])
         answer = host.exchange(request, folder, self.timeout, abandoned)
         _idle.put(self.token, host)
         if "error" in answer:
             raise SimulatorFailure(" ".join(str(answer["error"]).split())[: reading.MAX_QUOTED])
-        return reading.from_value(answer["value"], self.outputs)
+        value = answer["value"]
+        if isinstance(value, dict) and value.keys() - set(self.outputs):
+            with suppress(OSError):  # It serves only an output that is declared later.
+                (folder / RETURNED).write_text(json.dumps(value))
+        return reading.from_value(value, self.outputs)
+
+    def read(self, folder: Path) -> Reading:
+        """The outputs of the run that was made in a folder, if it returned more than was then declared."""
+        with suppress(OSError, ValueError):
+            return reading.from_value(json.loads((folder / RETURNED).read_text()), self.outputs)
+        return Reading({})
 
     def release(self) -> None:
         """End this function's idle hosts on this worker."""
         while host := _idle.take(self.token):
             host.end()
 
-    def _start_host(self, inputs: list[str], cwd: Path, folder: Path, abandoned: Abandoned) -> _Host:
-        host = _Host(cwd, self.env, folder)
+    def _start_host(self, inputs: list[str], folder: Path, abandoned: Abandoned) -> _Host:
+        host = _Host(self.env, folder)
         request = (self.code.function, self.code.sources, self.code.search_path(), inputs)
         answer = host.exchange(request, folder, self.timeout and self.timeout + LOADING_SECONDS, abandoned)
         if "error" in answer:
             host.end()
-            raise Obstruction(f"Cannot load the simulator: {answer['error']} (logs: {folder})")
+            raise Obstruction(f"Cannot load the simulator: {answer['error']}")
         return host
 
 
 class _Host:
     """The worker's end of one host.py process."""
 
-    def __init__(self, cwd: Path, env: Mapping[str, str], logs: Path) -> None:
+    def __init__(self, env: Mapping[str, str], folder: Path) -> None:
         self._channel, far_end = Pipe()
         script = str(Path(__file__).with_name("host.py"))
         with far_end:
             command = [sys.executable, "-P", "-u", "-X", "faulthandler", script, str(far_end.fileno())]
-            self._process = GuardedProcess(command, cwd=cwd, env=env, logs=logs, fds=[far_end.fileno()])
+            self._process = GuardedProcess(command, folder=folder, env=env, fds=[far_end.fileno()])
 
     def exchange(
         self, request: object, logs: Path, timeout: float | None, abandoned: Abandoned
@@ -79,7 +88,8 @@ class _Host:
         try:
             self._channel.send(request)
             await_any([self._channel, self._process.lifeline], timeout, abandoned)
-            if not self._channel.poll():
+            # A function that is told to stop may still return, with whatever it has reached.
+            if wait([self._process.lifeline], 0):
                 raise EOFError
             return dict(json.loads(self._channel.recv_bytes()))
         except (EOFError, OSError):

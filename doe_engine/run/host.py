@@ -71,7 +71,7 @@ def call(
         with open(path, "ab") as log:
             os.dup2(log.fileno(), descriptor)
     os.chdir(cwd)
-    os.environ.update(env)
+    os.environ.update(env, PWD=cwd)
     return _plain(function(**inputs))
 
 
@@ -90,27 +90,32 @@ def _plain(value: Any) -> object:
     return value if value is None or isinstance(value, str) else repr(value)
 
 
-def _complaint(error: BaseException) -> dict[str, str]:
-    with suppress(OSError):
-        traceback.print_exception(error)
-    return {"error": f"{type(error).__name__}: {error}"}
+def _answer(action: Callable[..., object], *arguments: object) -> dict[str, object]:
+    """The value of the user's code, or its error. A process that the code forked ends here, unheard."""
+    host, code = os.getpid(), 0
+    answer: dict[str, object]
+    try:
+        answer = {"value": action(*arguments)}
+    except BaseException as error:  # sys.exit in a simulator is a failure like any other.
+        leaves = isinstance(error, SystemExit) and isinstance(error.code, int | None)
+        code = (error.code or 0) if leaves else 1  # type: ignore[attr-defined]
+        if os.getpid() == host or not leaves:
+            with suppress(OSError):
+                traceback.print_exception(error)
+        answer = {"error": f"{type(error).__name__}: {error}"}
+    if os.getpid() != host:
+        os._exit(code)
+    return answer
 
 
 def main(worker: Connection) -> None:
-    try:
-        function = load(*worker.recv())
-    except BaseException as error:
-        worker.send_bytes(json.dumps(_complaint(error)).encode())
-        return
-    answer: Mapping[str, object] = {"value": None}
+    os.set_inheritable(worker.fileno(), False)
+    loaded = _answer(load, *worker.recv())
+    answer = loaded if "error" in loaded else {"value": None}
     with suppress(EOFError, ConnectionError):
         while True:
             worker.send_bytes(json.dumps(answer).encode())
-            request = worker.recv()
-            try:
-                answer = {"value": call(function, *request)}
-            except BaseException as error:  # sys.exit in a simulator is a failure like any other.
-                answer = _complaint(error)
+            answer = _answer(call, loaded.get("value"), *worker.recv())
 
 
 if __name__ == "__main__":

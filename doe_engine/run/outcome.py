@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 
@@ -14,7 +14,22 @@ class Reading(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Finished:
+class Logs:
+    """The ends of a run's logs, for a driver that cannot see the worker's disk."""
+
+    folder: str
+    ends: dict[str, bytes]
+    """By the name of the file."""
+
+
+@dataclass(frozen=True)
+class _Ended:
+    logs: Logs | None = field(default=None, kw_only=True, compare=False, repr=False)
+    """Of a run that went wrong."""
+
+
+@dataclass(frozen=True)
+class Finished(_Ended):
     """The simulator ran to its end. With no outputs the run has failed, and `problem` says why."""
 
     outputs: dict[str, float]
@@ -23,7 +38,7 @@ class Finished:
 
 
 @dataclass(frozen=True)
-class Interrupted:
+class Interrupted(_Ended):
     """Something outside the simulator ended the run, which says nothing about its inputs."""
 
     reason: str
@@ -31,7 +46,7 @@ class Interrupted:
 
 
 @dataclass(frozen=True)
-class Obstructed:
+class Obstructed(_Ended):
     """The run could not be made, and no other will fare better until the user mends something."""
 
     reason: str

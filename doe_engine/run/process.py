@@ -14,6 +14,7 @@ from contextlib import suppress
 from multiprocessing.connection import Connection, wait
 from pathlib import Path
 
+from doe_engine.errors import DoeError
 from doe_engine.run.outcome import Interruption, Obstruction, SimulatorFailure
 from doe_engine.run.reading import last_words
 from doe_engine.run.workspace import STDERR, STDOUT
@@ -22,8 +23,17 @@ Abandoned = Callable[[], bool]
 """Whether nobody waits for the run any more."""
 
 POLL_SECONDS = 0.2
-OUTSIDE_SIGNALS = (signal.SIGKILL, signal.SIGTERM, signal.SIGHUP)
-"""What a batch system, an administrator or a lack of memory ends a process with."""
+OUTSIDE_SIGNALS = {getattr(signal, name, None) for name in ("SIGKILL", "SIGTERM", "SIGHUP")} - {None}
+"""What a batch system, an administrator or a lack of memory ends a process with. Windows lacks two."""
+
+
+def require_processes() -> None:
+    """Refuse a system that has no process groups, by which a simulator's processes are ended."""
+    if sys.platform == "win32" or not hasattr(signal, "SIGKILL") or not hasattr(signal, "SIGHUP"):
+        raise DoeError(
+            "Running simulators needs Linux or macOS. On Windows use WSL, or make the runs yourself "
+            "with ask and tell."
+        )
 
 
 class GuardedProcess:
@@ -33,26 +43,27 @@ class GuardedProcess:
         self,
         command: Sequence[str],
         *,
-        cwd: Path,
+        folder: Path,
         env: Mapping[str, str],
-        logs: Path,
         fds: Sequence[int] = (),
     ) -> None:
         self.lifeline, far_end = socket.socketpair()
-        with far_end, open(logs / STDOUT, "ab") as stdout, open(logs / STDERR, "ab") as stderr:
+        with far_end, open(folder / STDOUT, "ab") as stdout, open(folder / STDERR, "ab") as stderr:
             self._guard = subprocess.Popen(
                 [sys.executable, "-I", "-S", str(Path(__file__).with_name("guard.py")), *command],
                 stdin=far_end.fileno(),
                 stdout=stdout,
                 stderr=stderr,
-                cwd=cwd,
-                env={**os.environ, "PWD": str(cwd), **env},
+                cwd=folder,
+                env={**os.environ, "PWD": str(folder), **env},
                 pass_fds=fds,
                 start_new_session=True,
             )
         # Unbuffered, so that the lifeline stays readable once the guard has written its second line.
         self._lines = self.lifeline.makefile("rb", buffering=0)
         self._code: int | None = None
+        self.loss: str | None = None
+        """Why some of what the command printed could not be kept. Known after `end`."""
         self._pid = self._lines.readline().decode().strip()
         if self._pid.startswith("error"):
             self.end()
@@ -64,11 +75,12 @@ class GuardedProcess:
             with self.lifeline, self._lines:
                 with suppress(OSError):
                     self.lifeline.shutdown(socket.SHUT_WR)
-                report = self._lines.readline()
-            self._guard.wait()
-            if not report and self._pid.isdigit():  # Someone killed the guard itself.
-                with suppress(OSError):
-                    os.killpg(int(self._pid), signal.SIGKILL)
+                report = self._lines.readline().decode().strip()
+                if self._guard.wait() and self._pid.isdigit():  # Someone killed the guard itself.
+                    with suppress(OSError):
+                        os.killpg(int(self._pid), signal.SIGKILL)
+            if report.startswith("error"):
+                self.loss, report = report.removeprefix("error "), ""
             self._code = int(report) if report else -signal.SIGKILL
         return self._code
 

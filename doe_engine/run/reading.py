@@ -4,19 +4,17 @@ from __future__ import annotations
 
 import json
 import math
-import re
-from collections import deque
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from doe_engine.run.numerals import number
 from doe_engine.run.outcome import Reading
+from doe_engine.run.reports import Unreadable, last_match, last_object
 
 MAX_TEXT_BYTES = 64 * 2**20
 """Only the end of a longer file is searched for outputs."""
 MAX_QUOTED = 300
-_FORTRAN_EXPONENT = re.compile(r"(?<=[\d.])(?:[dD]|(?=[+-]\d{3}$))")
-"""Fortran prints 1.0D+03, and drops the letter from a three-digit exponent: 1.0-100."""
 
 
 def tail(path: Path, size: int = MAX_TEXT_BYTES) -> str:
@@ -39,27 +37,26 @@ def from_patterns(text: str, patterns: Mapping[str, str]) -> Reading:
     values: dict[str, object] = {}
     unmatched = {}
     for name, pattern in patterns.items():
-        if last := deque(re.finditer(pattern, text, re.MULTILINE), maxlen=1):
-            values[name] = last[0][1]
-        else:
-            unmatched[name] = f"nothing matches '{pattern}'"
+        try:
+            values[name] = last_match(text, pattern)
+        except Unreadable as error:
+            unmatched[name] = str(error)
     return _reading(values, list(patterns), unmatched)
 
 
 def from_json(text: str, names: Sequence[str]) -> Reading:
     """Read the last JSON object that starts a line, or else a last line that is a number or a list."""
-    decoder = json.JSONDecoder()
-    for start in reversed([found.start() for found in re.finditer(r"^\{", text, re.MULTILINE)] or [0]):
-        with suppress(ValueError, RecursionError):
-            value = decoder.raw_decode(text[start:].lstrip())[0]
-            if isinstance(value, dict) and not value.keys().isdisjoint(names):
-                return from_value(value, names)
+    try:
+        if report := last_object(text, names):
+            return from_value(report, names)
+    except Unreadable as error:
+        return Reading({}, str(error))
     last_line = text.strip().rpartition("\n")[2]
     for candidate in (text, last_line):
         with suppress(ValueError, RecursionError):
             return from_value(json.loads(candidate), names)
     with suppress(ValueError):
-        return from_value(_number(last_line), names)
+        return from_value(number(last_line), names)
     shown = f"it ends with {last_line[-80:]!r}" if last_line else "it is empty"
     return Reading({}, f"the output is not JSON, and the simulator has no read patterns ({shown})")
 
@@ -79,25 +76,14 @@ def _reading(values: Mapping[str, object], names: Sequence[str], absent: Mapping
     outputs, problems = {}, []
     for name in names:
         try:
-            number = _number(values[name])
+            value = number(values[name])
         except KeyError:
             problems.append(f"{name} is missing: {absent[name]}")
         except (TypeError, ValueError, OverflowError):
             problems.append(f"{name} is not a number: {repr(values[name])[:80]}")
         else:
-            if math.isfinite(number):
-                outputs[name] = number
+            if math.isfinite(value):
+                outputs[name] = value
             else:
-                problems.append(f"{name} is {'NaN' if math.isnan(number) else 'infinite'}")
+                problems.append(f"{name} is {'NaN' if math.isnan(value) else 'infinite'}")
     return Reading(outputs, "; ".join(problems) or None)
-
-
-def _number(value: object) -> float:
-    match value:
-        case [only]:
-            return _number(only)
-        case str():
-            return float(_FORTRAN_EXPONENT.sub("e", value.strip().rstrip(",;")))
-        case int() | float():
-            return float(value)
-    raise TypeError(value)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -13,10 +13,12 @@ from typing import Any
 from distributed import Client
 
 from doe_engine.errors import DoeError, SpecError, unknown
+from doe_engine.run import declared
 from doe_engine.run.clusters import Cluster, connect
 from doe_engine.run.display import Display
 from doe_engine.run.driver import Driver
 from doe_engine.run.pool import Pool
+from doe_engine.run.process import require_processes
 from doe_engine.run.protocol import Driven
 from doe_engine.run.signals import deferred_signals
 from doe_engine.run.simulator import Simulator
@@ -42,6 +44,7 @@ def drive(
     workers: int | None = None,
     timeout: float | None = None,
     retries: int = 0,
+    files: Sequence[str | os.PathLike[str]] = (),
     max_failures: int | None = None,
     retry_failed: bool = False,
     progress: bool = False,
@@ -56,14 +59,16 @@ def drive(
         workers: How many runs this machine makes at a time.
         timeout: The seconds after which a function is killed and its run has failed.
         retries: How often a function that fails is tried again.
+        files: Files and folders that a function finds in each run's folder.
         max_failures: How many failures in a row stop the campaign. By default it follows their rate.
         retry_failed: Make the failed runs again first, at no further cost.
         progress: Show progress on standard error.
         folder: Where the runs' folders go. By default beside the store.
-        root: What the paths in a spec are relative to.
+        root: What `files` and the paths in a spec are relative to.
     """
+    require_processes()
     base = Path(root).resolve()
-    prepared = prepare(campaign.settings, simulators, base, timeout, retries)
+    prepared = prepare(campaign.settings, simulators, base, timeout, retries, files)
     driver = Driver(campaign, max_failures)
     with ExitStack() as stack:
         stack.enter_context(campaign.driving())
@@ -93,6 +98,7 @@ def prepare(
     root: Path,
     timeout: float | None = None,
     retries: int = 0,
+    files: Sequence[str | os.PathLike[str]] = (),
 ) -> dict[str, Simulator]:
     """Check each source's simulator and pack it for the workers."""
     given = simulators if isinstance(simulators, Mapping) else {settings.target: simulators}
@@ -100,7 +106,10 @@ def prepare(
         raise SpecError(
             (), "No source has a simulator. Add one, such as `simulator: {python: 'model.py:simulate'}`."
         )
-    limits = validate(SimulatorSpec, {"command": ["_"], "timeout": timeout, "retries": retries}, ())
+    listed = [str(file) for file in ([files] if isinstance(files, str | os.PathLike) else files)]
+    options = validate(
+        SimulatorSpec, {"command": ["_"], "timeout": timeout, "retries": retries, "files": listed}, ()
+    )
     prepared = {}
     for source, simulator in given.items():
         if source not in settings.sources:
@@ -109,8 +118,10 @@ def prepare(
         if isinstance(simulator, SimulatorSpec):
             with _within("sources", source, "simulator"):
                 simulator = Simulator.of_spec(simulator, root, settings.space.names, outputs)
+                simulator.rounding.check(settings.space.inputs)
         elif callable(simulator):
-            simulator = Simulator.of_function(simulator, outputs, limits.timeout, limits.retries)
+            contents = declared.contents(options, root, settings.space.names)
+            simulator = Simulator.of_function(simulator, outputs, options.timeout, options.retries, contents)
         elif not isinstance(simulator, Simulator):
             raise DoeError(f"The simulator of {source!r} must be a function, not {simulator!r:.80}.")
         positive = frozenset(name for name in outputs if settings.outputs[name].scale == "log")

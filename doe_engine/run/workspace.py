@@ -1,84 +1,97 @@
-"""A run's folder: its templates, linked files and logs, and the receipt of its result."""
+"""A run's folder: its templates, listed files and logs, and the receipt of its result."""
 
 from __future__ import annotations
 
 import json
 import os
+import re
 import shutil
 import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import asdict, dataclass, field
-from itertools import count
+from dataclasses import asdict, dataclass, field, replace
+from itertools import count, takewhile
 from pathlib import Path
+from typing import Any
 
-from doe_engine.run.outcome import Finished, Obstruction
-from doe_engine.spec.simulator import PLACEHOLDER
+from doe_engine.run.files import PlacedFiles, drop_shared_copies, listed_files
+from doe_engine.run.outcome import Finished, Logs, Outcome
+from doe_engine.run.templates import Template
 from doe_engine.spec.trial import Trial
 
 STDOUT = "stdout.txt"
 STDERR = "stderr.txt"
 RECEIPT = "doe-result.json"
+RETURNED = "doe-returned.json"
+"""All that a function returned, where that was more than the outputs."""
 SPARE = ".doe-spare"
 """Space set aside for the receipt, since the disk may be full by the time that the run ends."""
 SPARE_BYTES = 8192
-
-
-def fill(text: str, inputs: Mapping[str, object]) -> str:
-    """Replace each `{{ name }}`. Python prints a float with as many digits as it takes to read it back."""
-    return PLACEHOLDER.sub(lambda found: str(inputs.get(found[1], found[0])), text)
-
-
-@dataclass(frozen=True)
-class Template:
-    """The content of a file, which travels with each run. Bytes that are not UTF-8 pass unchanged."""
-
-    text: str
-    mode: int
-
-    @classmethod
-    def read(cls, path: Path) -> Template:
-        return cls(path.read_bytes().decode(errors="surrogateescape"), path.stat().st_mode | 0o200)
-
-    def write(self, path: Path, inputs: Mapping[str, object]) -> None:
-        path.write_bytes(fill(self.text, inputs).encode(errors="surrogateescape"))
-        path.chmod(self.mode)
+LOG_END_BYTES = 2**16
+"""What travels to the driver of each log: about a thousand lines."""
+_NOT_FOUND = re.compile(
+    r"no such file|not ?found|not exist|"
+    r"(?:can ?not|can't|could ?not|unable to|failed to) (?:open|find|read|load)",
+    re.IGNORECASE,
+)
 
 
 @dataclass(frozen=True)
 class Contents:
     """What each run's folder starts with, by path within it."""
 
+    home: Path
+    """Where the user's own files are."""
     templates: dict[Path, Template] = field(default_factory=dict)
-    links: dict[Path, Path] = field(default_factory=dict)
-    result: Path | None = None
-    """The file that the run must write itself."""
+    listed: dict[Path, Path] = field(default_factory=dict)
+    results: tuple[Path, ...] = ()
+    """The files that the run must write itself."""
 
-    def place(self, folder: Path, inputs: Mapping[str, object]) -> None:
+    def originals(self) -> dict[Path, Path]:
+        """The files and folders that are there for the run to read."""
+        return {
+            name: original
+            for name, original in listed_files(self.listed).items()
+            if name not in self.results
+            and name not in self.templates
+            and name.parts[0] not in (STDOUT, STDERR, RECEIPT, RETURNED, SPARE)
+        }
+
+    def place(self, folder: Path, inputs: Mapping[str, object]) -> PlacedFiles:
         for name, template in self.templates.items():
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             template.write(folder / name, inputs)
-        for name, original in self.links.items():
-            if not original.exists():
-                raise Obstruction(
-                    f"The worker cannot see {original}. Put it on a disk that the workers share."
-                )
-            self._link(folder, name, original)
+        return PlacedFiles(self.originals(), folder)
 
-    def _link(self, folder: Path, name: Path, original: Path) -> None:
-        # A linked directory would let every run write into the same place, so directories are made anew.
-        path = folder / name
-        if original.is_dir():
-            path.mkdir(parents=True, exist_ok=True)
-            for entry in original.iterdir():
-                self._link(folder, name / entry.name, entry)
-        elif (
-            name != self.result
-            and name.parts[0] not in (STDOUT, STDERR, RECEIPT, SPARE)
-            and not os.path.lexists(path)
-        ):
-            path.parent.mkdir(parents=True, exist_ok=True)
-            path.symlink_to(original)
+    def missed(self, complaint: str, folder: Path) -> str | None:
+        """Advice, if a run did not find a file in its folder that the user has at home."""
+        names = re.findall(r"""(?<=')[^']+(?=')|(?<=")[^"]+(?=")""", complaint)
+        names += [word.rstrip(".") for word in re.findall(r"""[^\s'"`‘’:,;()\[\]]+""", complaint)]
+        for name in names if _NOT_FOUND.search(complaint) else ():
+            path = Path(os.path.normpath(name.removeprefix(f"{folder}/")))
+            original = self.home / path
+            if path.is_absolute() or os.path.lexists(folder / path) or path in self.results:
+                continue
+            # What another run has written is a result, which this one failed to write.
+            if os.path.isfile(original) and not any(
+                os.path.exists(run / path) for run in folder.parent.iterdir()
+            ):
+                return (
+                    f"Each run works in a folder of its own, which lacks {path}. If the simulator reads "
+                    f"{original}, list it under `files` or give its whole path. If that is an old result, "
+                    "delete it."
+                )
+        return None
+
+
+def log_ends(folder: Path) -> Logs:
+    """The ends of the logs in a run's folder."""
+    ends = {}
+    for name in (STDOUT, STDERR):
+        with suppress(OSError), open(folder / name, "rb") as log:
+            log.seek(max(0, os.fstat(log.fileno()).st_size - LOG_END_BYTES))
+            ends[name] = log.read()
+    return Logs(str(folder), ends)
 
 
 @dataclass(frozen=True)
@@ -100,7 +113,8 @@ class RunFolders:
 
     def keep(self, folder: Path, trial: Trial, result: Finished) -> None:
         """Leave a receipt, from which a later driver gets the result if this one dies before storing it."""
-        receipt = json.dumps({"run": self._identity(trial), "result": asdict(result)})
+        content = {"outputs": result.outputs, "problem": result.problem, "seconds": result.seconds}
+        receipt = json.dumps({"run": self._identity(trial), "result": content})
         with suppress(OSError):  # The result is on its way to the driver in any case.
             with open(os.open(folder / SPARE, os.O_WRONLY | os.O_CREAT, 0o666), "w") as file:
                 file.write(receipt)
@@ -109,14 +123,40 @@ class RunFolders:
 
     def recall(self, trial: Trial) -> Finished | None:
         """The result of an earlier try of this very run, if it left a whole receipt."""
-        for folder in self._tries(trial):
-            if not folder.exists():
-                break
+        return next(
+            (result for _, run, result in self._receipts(trial) if run == self._identity(trial)), None
+        )
+
+    def of_result(self, trial: Trial) -> tuple[Path, Finished] | None:
+        """The folder of a finished run, and what was read there. Inputs may have been added since."""
+        for folder, run, result in self._receipts(trial):
+            if run["inputs"].items() <= trial.inputs.items() and run["campaign"] == self.campaign:
+                return folder, result
+        return None
+
+    def received(self, trial: Trial, outcome: Outcome) -> Outcome:
+        """On the driver: keep the logs' ends of a run whose folder is on another disk, and name that copy."""
+        logs = outcome.logs
+        if logs is None or log_ends(Path(logs.folder)) == logs:
+            return outcome
+        try:
+            folder = self.fresh(trial)
+            for name, end in logs.ends.items():
+                (folder / name).write_bytes(end)
+        except OSError:
+            return outcome
+        there, here = f"(logs: {logs.folder})", f"(logs: {folder})"
+        if isinstance(outcome, Finished):
+            return replace(
+                outcome, problem=outcome.problem and outcome.problem.replace(there, here), logs=None
+            )
+        return replace(outcome, reason=outcome.reason.replace(there, here), logs=None)
+
+    def _receipts(self, trial: Trial) -> Iterator[tuple[Path, dict[str, Any], Finished]]:
+        for folder in takewhile(Path.exists, self._tries(trial)):
             with suppress(OSError, ValueError, KeyError, TypeError):
                 receipt = json.loads((folder / RECEIPT).read_text())
-                if receipt["run"] == self._identity(trial):
-                    return Finished(**receipt["result"])
-        return None
+                yield folder, receipt["run"], Finished(**receipt["result"])
 
     def _identity(self, trial: Trial) -> dict[str, object]:
         return {"campaign": self.campaign, **asdict(trial)}
@@ -130,14 +170,23 @@ class RunFolders:
 @contextmanager
 def runs_folder(store: Path | None, chosen: str | os.PathLike[str] | None = None) -> Iterator[Path]:
     """The folder of the runs' folders. A temporary one is kept if a run's logs may be wanted."""
+    temporary = chosen is None and store is None
     if chosen is not None:
-        yield Path(chosen).resolve()
+        root = Path(chosen).resolve()
     elif store is not None:
-        yield store.with_name(f"{store.name.removesuffix('.zarr')}.runs")
+        root = beside(store)
     else:
-        temporary = Path(tempfile.mkdtemp(prefix="doe-runs-"))
-        yield temporary
-        with suppress(OSError, ValueError):
-            receipts = (json.loads((run / RECEIPT).read_text()) for run in temporary.iterdir())
-            if not any(receipt["result"]["problem"] for receipt in receipts):
-                shutil.rmtree(temporary)
+        root = Path(tempfile.mkdtemp(prefix="doe-runs-"))
+    try:
+        yield root
+    finally:
+        drop_shared_copies(root)
+    with suppress(OSError, ValueError):
+        receipts = (json.loads((run / RECEIPT).read_text()) for run in root.iterdir())
+        if temporary and not any(receipt["result"]["problem"] for receipt in receipts):
+            shutil.rmtree(root)
+
+
+def beside(store: Path) -> Path:
+    """Where the runs' folders of a store go by default."""
+    return store.with_name(f"{store.name.removesuffix('.zarr')}.runs")

@@ -1,11 +1,17 @@
 import os
+import shutil
 import signal
+import socket
+import subprocess
 import sys
 
 import pytest
 
 from doe_engine import SpecError
+from doe_engine.run import guard
 from doe_engine.run.outcome import Interrupted, Obstructed
+from doe_engine.run.workspace import RunFolders
+from doe_engine.spec.trial import Trial
 from tests.run.helpers import eventually, is_alive, lines
 
 
@@ -131,3 +137,29 @@ def test_a_mistake_is_found_before_any_run(simulate, tmp_path, spec, keys, messa
     with pytest.raises(SpecError, match=message) as caught:
         simulate(**{"command": ["true"]} | spec)
     assert caught.value.keys == keys
+
+
+def test_a_solver_under_a_wrapper_has_its_grace_where_orphans_are_not_adopted(tmp_path):
+    solver = "trap 'sleep 0.3; touch returned; exit' TERM; touch ready; while true; do sleep 0.01; done"
+    as_on_macos = (
+        f"import runpy, sys; sys.platform = 'darwin'; runpy.run_path({guard.__file__!r}, None, '__main__')"
+    )
+    lifeline, far_end = socket.socketpair()
+    command = [sys.executable, "-c", as_on_macos, *sh(f'sh -c "{solver}"; true')]
+    with far_end, subprocess.Popen(command, stdin=far_end, cwd=tmp_path), lifeline:
+        eventually((tmp_path / "ready").exists)
+    assert (tmp_path / "returned").exists()
+
+
+def test_a_solver_that_is_told_to_stop_and_exits_well_gives_no_result(simulate):
+    assert isinstance(simulate(command=sh("trap '' TERM; echo 111; kill $PPID")), Interrupted)
+
+
+def test_the_ends_of_the_logs_reach_a_driver_with_another_disk(simulate, tmp_path):
+    result = simulate(command=sh("seq 100000; echo diverged >&2; exit 1"))
+    trial, driver = Trial(0, "source", {"x": 0.5}), RunFolders(tmp_path / "driver", "id")
+    assert driver.received(trial, result).problem == result.problem
+    shutil.rmtree(tmp_path / "runs")
+    assert driver.received(trial, result).problem == f"exit code 1: diverged (logs: {tmp_path / 'driver/0'})"
+    assert lines(tmp_path / "driver/0/stdout.txt")[-2:] == ["99999", "100000"]
+    assert lines(tmp_path / "driver/0/stderr.txt") == ["diverged"]

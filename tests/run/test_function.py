@@ -1,4 +1,6 @@
 import importlib
+import os
+import re
 import shutil
 import sys
 import threading
@@ -75,11 +77,64 @@ def test_a_function_may_use_multiprocessing(python):
     assert python(source).outputs == {"y": 2}
 
 
-def test_a_function_runs_beside_its_campaign_unless_it_has_files(python, tmp_path):
-    (tmp_path / "data").write_text("{{ x }}")
-    source = "def f(x): return len(open('data').read())"
-    assert python(source, campaign="a").outputs == {"y": len("{{ x }}")}
-    assert python(source, campaign="b", templates=["data"]).outputs == {"y": len("0.5")}
+def test_each_run_works_in_its_own_folder(tmp_path):
+    def through_a_deck(x):
+        with open("deck.txt", "x") as deck:
+            deck.write(str(x))
+        return float(os.popen("cat $PWD/deck.txt").read())
+
+    results = run_all(Simulator.of_function(through_a_deck, ["y"], None, 0), tmp_path, 2)
+    assert [result.outputs["y"] for result in results] == [1, 2]
+    assert (tmp_path / "1/deck.txt").read_text() == "2"
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "def f(x): return float(open('my data.txt').read())",
+        "K = float(open('my data.txt').read())\ndef f(x): return K",
+        "import numpy\ndef f(x): return numpy.loadtxt('tables/k.txt')",
+        "import os\ndef f(x): return float(open(os.path.abspath('tables/k.txt')).read())",
+    ],
+)
+def test_a_file_that_a_function_misses_is_named_with_the_fix(python, tmp_path, source):
+    (tmp_path / "tables").mkdir()
+    for name in ("my data.txt", "tables/k.txt"):
+        (tmp_path / name).write_text("3")
+    result = python(source)
+    assert isinstance(result, Obstructed)
+    assert re.search(r"lacks (my data|tables/k)\.txt.*list it under `files`", result.reason)
+    assert python(source, files=["my data.txt", "tables"]).outputs == {"y": 3}
+
+
+def test_a_result_that_other_runs_wrote_is_not_taken_for_a_missed_file(python, tmp_path):
+    (tmp_path / "runs/7").mkdir(parents=True)
+    for folder in (".", "runs/7"):
+        (tmp_path / folder / "out.txt").write_text("3")
+    assert python("def f(x): return float(open('out.txt').read())").problem.startswith("FileNotFoundError")
+
+
+@pytest.mark.parametrize(("leave", "code"), [(sys.exit, 7), (float, 0), (len, 1)])
+def test_a_forked_child_never_answers_for_a_run(tmp_path, leave, code):
+    def forks(x):
+        if not (child := os.fork()):
+            return leave(7)
+        return [x, os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])]
+
+    results = run_all(Simulator.of_function(forks, ["y", "code"], None, 0), tmp_path, 3)
+    assert [result.outputs for result in results] == [{"y": y, "code": code} for y in (1, 2, 3)]
+
+
+def test_what_a_function_returns_once_it_is_told_to_stop_is_no_result(python):
+    source = """
+        import os, signal
+        def f(x):
+            signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
+            os.kill(os.getppid(), signal.SIGTERM)
+            signal.sigwait([signal.SIGTERM])
+            return 111
+    """
+    assert isinstance(python(source), Interrupted)
 
 
 @pytest.mark.parametrize("name", ["signal", "2d-model.v1"])

@@ -1,9 +1,11 @@
+import json
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from doe_engine.run.reading import from_json, from_patterns, from_value
-from doe_engine.run.workspace import fill
+from doe_engine.run.templates import fill
 
 PATTERN = {"y": r"y = (\S+)"}
 
@@ -76,3 +78,85 @@ def test_a_list_gives_the_outputs_in_order_or_none():
 
 def test_a_misnamed_output_shows_the_names_that_were_given():
     assert "Lift" in from_value({"Lift": 1}, ["lift"]).problem
+
+
+@pytest.mark.parametrize(
+    ("last", "number"),
+    [
+        ('{"y": 1.0D+03}', 1000),
+        ('{"y": .5}', 0.5),
+        ("{'y': 5.0, 'converged': True}", 5),
+        ("{y: 5.}", 5),
+        (' {"y":   1.0-100 }', 1e-100),
+        ('{"y": 4}{"y": 5}', 5),
+        ('working\r{"y": 5}', 5),
+        ('{"y": 4\n{"y": 5}', 5),
+        ('block {\nresults:\n{"y": 5, "note": "}"}', 5),
+        ('{"y": 5}\n{"seconds": {"y": 3}}\n{"wall": ***}', 5),
+        ('{"y": 5}\nsaved {"y": 5}', 5),
+        (json.dumps({"y": 5, "history": [{"y": 3}, {"y": 4}]}, indent=0), 5),
+    ],
+)
+def test_the_last_report_gives_its_value(last, number):
+    assert from_json(f'{{"y": 111.0}}\n{last}\n', ["y"]) == ({"y": number}, None)
+
+
+@pytest.mark.parametrize(
+    "last",
+    [
+        *(f'{{"y": {value}}}' for value in ("nan", "-Infinity", "*****", "", "null", "1,5", "1 000")),
+        'final: {"y": 5}',
+        '{\n "step": 2,\n "resi',
+        '{"y": 5, "history": [\n{"y": 3},\n{"y": 4}',
+        *('{"step": 2, "y": 5.25}'[:length] for length in range(1, 22)),
+    ],
+)
+def test_a_last_report_without_a_value_fails_the_run(last):
+    outputs, problem = from_json(f'{{"y": 111.0}}\n{last}\n', ["y"])
+    assert (outputs, bool(problem)) == ({}, True)
+
+
+@pytest.mark.parametrize(
+    "line",
+    ['{"step": 1, "residual": 0.5}\n', '{"step": ***}\n', '{"a":', '{"step": 1\n', '\\"{', '{"s": {"y": 1}}'],
+)
+def test_megabytes_of_other_objects_are_passed_over(line):
+    """In quadratic time, this would outlast the patience of the tests."""
+    text = '{"y": 2}\n' + line * (2_000_000 // len(line)) + '\nbye\n{"seconds": 3}'
+    assert from_json(text, ["y"]).outputs == {"y": 2}
+
+
+@pytest.mark.parametrize(
+    ("pattern", "text"),
+    [
+        (r"CL\s*=\s*(\S+)", "CL = 111\nCL =\n42 iterations\n"),
+        (r"CL\s*=\s*(\S+)", "CL = 111\nCL =\n42\n"),
+        (r"CL\s*=\s*(\S+)", "CL =\n42 iterations\n"),
+        (r"CL\s*=\s*(\S+)", "CL = 111\nCL = \n"),
+        (r"CL = (\S+)", "CL = 111\nCL =\n42 iterations\n"),
+        (r"CL = (\S+)", "CL = 111\nCL =-1234.5\n"),
+        (r"^CL: ([\d.]+) kN$", "CL: 111 kN\nCL: diverged kN\n"),
+        (r"C\(L\)\s+(?P<value>[\d.]+)", "C(L) 111\nC(L) NaN\n"),
+        (r"CL = ([\d.]+)", "CL = 111\nCL = -0.5\n"),
+        (r"CL = ([\d.]+)", "CL = 1.5e-3\n"),
+    ],
+)
+def test_a_pattern_never_takes_an_earlier_or_a_neighbouring_number(pattern, text):
+    outputs, problem = from_patterns(text, {"y": pattern})
+    assert (outputs, problem[:12]) == ({}, "y is missing")
+
+
+@pytest.mark.parametrize(
+    ("pattern", "text"),
+    [
+        (r"CL\s*=\s*(\S+)", "CL =\nCL = 5\n42 iterations"),
+        (r"CL:\s*(\S+)", "CL:\n 4\nCL:\n 5\n"),
+        (r"CL +CD\n\s*(\S+)", "CL CD\n 5 6\n"),
+        (r"CL\s+([\d.]+)", "CL 5\nCL has converged\nCL2 7\n"),
+        (r"mass: (\S+) kg", "mass: 5 kg\nmass: 11 lb\n"),
+        (r"^\s*(\S+) lift", "\n\n5 lift\n6 drag\n"),
+        (r"(?:lift (\S+)|none)", "lift 5"),
+    ],
+)
+def test_other_lines_do_not_spoil_a_match(pattern, text):
+    assert from_patterns(text, {"y": pattern}) == ({"y": 5}, None)
