@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import logging
 import math
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from doe_engine.errors import DoeError, missing_extra
 from doe_engine.loop.campaign import Campaign
+from doe_engine.loop.runs import Runs
 
 try:
     from gest_api.generator import Generator
@@ -17,7 +20,15 @@ try:
 except ImportError:
     raise missing_extra("gest-api", "gest") from None
 
+logger = logging.getLogger(__name__)
+
 ID = "_id"
+XOPT_ERROR, XOPT_TRACEBACK = "xopt_error", "xopt_error_str"
+"""Xopt puts the first in every row of its table, and the second where the simulator raised."""
+INPUT_ROUNDING = 1e-4
+"""The share of its range by which a driver may move an input, as by keeping it in single precision."""
+OUTPUT_ROUNDING = 1e-8
+"""The share by which an output may change in a driver's files: Xopt's YAML keeps ten decimals."""
 
 
 class GeneratorError(DoeError, ValueError):
@@ -42,6 +53,19 @@ class CampaignGenerator(Generator):  # type: ignore[misc]
             raise GeneratorError("A suggested point cannot name its source. Declare one source.")
         self._interrupted = {trial.id for trial in self.campaign.driven}
 
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        """Xopt drives a copy. Its runs must reach the campaign that the user holds, and its one store."""
+        return self
+
+    @property
+    def optimas_vocs(self) -> VOCS:
+        """The VOCS to give optimas, which refuses EXPLORE. The MINIMIZE in its place steers nothing."""
+        if not _explores(self.vocs):
+            return self.vocs
+        vocs = self.vocs.model_copy()
+        vocs.objectives = dict.fromkeys(vocs.objective_names, "MINIMIZE")
+        return vocs
+
     def suggest(self, num_points: int | None = None) -> list[dict[str, Any]]:
         """Exactly that many points, or one. Runs that an earlier driver left unfinished come first."""
         count = 1 if num_points is None else num_points
@@ -57,29 +81,67 @@ class CampaignGenerator(Generator):  # type: ignore[misc]
         return [{**trial.inputs, **constants, ID: trial.id} for trial in again + new]
 
     def ingest(self, results: list[dict[str, Any]]) -> None:
-        """Record results. One without an `_id` was run elsewhere, and one that is all NaN has failed."""
+        """Record results, at the inputs that they give. One with no number for any objective has failed."""
+        runs, pending = self.campaign.runs, {trial.id for trial in self.campaign.pending}
         refusals = []
         for result in results:
             try:
-                self._record(result)
+                self._record(result, runs, pending)
             except DoeError as error:  # The other results are stored all the same.
                 refusals.append(str(error))
         if refusals:
             raise GeneratorError(f"{len(refusals)} of {len(results)} results were refused. {refusals[0]}")
 
+    def add_data(self, table: Any) -> None:
+        """Ingest a data frame of earlier results. This is how Xopt hands over its argument `data`."""
+        if table is not None:
+            self.ingest(table.to_dict(orient="records"))
+
     def finalize(self) -> None:
         """Store a last estimate of the error."""
         self.campaign.assess()
 
-    def _record(self, result: dict[str, Any]) -> None:
-        names = self.vocs.objective_names
-        if not result.keys() & set(names):
-            raise DoeError(f"A result has none of the objectives {', '.join(names)}. Give NaN for a failure.")
-        outputs = {name: result.get(name, math.nan) for name in names}
-        if ID in result:
-            self.campaign.tell(result[ID], outputs)
-        else:
-            self.campaign.add([result], [outputs])
+    def _record(self, result: dict[str, Any], runs: Runs, pending: set[int]) -> None:
+        """Tell the pending trial at the result's inputs, which then leaves `pending`, or else add a run."""
+        outputs = {name: result.get(name, math.nan) for name in self.vocs.objective_names}
+        run = _id(result)
+        # The standard has an unknown id refused, but Xopt's table of an earlier study keeps that study's ids.
+        if run is not None and XOPT_ERROR not in result:
+            self.campaign.trial(run)
+        if run is not None and self.vocs.variables.keys() - result.keys():
+            self.campaign.tell(run, outputs, reason=self._reason(result))
+            pending.discard(run)
+            return
+        here = self._at_inputs(result, runs)
+        if waiting := pending.intersection(np.flatnonzero(here).tolist()):
+            run = run if run in waiting else min(waiting)
+            self.campaign.tell(run, outputs, reason=self._reason(result))
+            pending.remove(run)
+        elif not (here & _with_outputs(outputs, runs)).any():
+            self.campaign.add([result], [outputs], reasons=[self._reason(result)])
+
+    def _at_inputs(self, result: dict[str, Any], runs: Runs) -> NDArray[np.bool_]:
+        """Which runs have the result's inputs."""
+        same = np.ones(len(runs), dtype=bool)
+        for name, variable in self.vocs.variables.items():
+            value = result.get(name)
+            if not np.isscalar(value):
+                return np.zeros_like(same)
+            if isinstance(variable, DiscreteVariable) or not isinstance(value, Real):
+                same &= runs[name] == value
+            else:
+                whole = np.dtype(variable.dtype).kind in "iu"
+                same &= abs(runs[name] - value) <= (0 if whole else INPUT_ROUNDING * np.ptp(variable.domain))
+        return same
+
+    def _reason(self, result: dict[str, Any]) -> str:
+        if isinstance(traceback := result.get(XOPT_TRACEBACK), str):
+            return traceback
+        if result.keys() & self.vocs.objectives.keys():
+            return ""
+        reason = f"The result has none of the objectives {self.vocs.objective_names}, only {list(result)}."
+        logger.warning("A run has failed. %s", reason)
+        return reason
 
     def _validate_vocs(self, vocs: VOCS) -> None:
         if vocs.constraints:
@@ -89,6 +151,24 @@ class CampaignGenerator(Generator):  # type: ignore[misc]
             )
         if not vocs.objectives or (len(vocs.objectives) > 1 and not _explores(vocs)):
             raise GeneratorError("Give one objective to MINIMIZE or MAXIMIZE, or any number to EXPLORE.")
+
+
+def _id(result: dict[str, Any]) -> Any:
+    """A result's id, or None. optimas gives None for none, and a data frame makes ids floats beside a NaN."""
+    run = result.get(ID)
+    if isinstance(run, float) and math.isnan(run):
+        return None
+    return int(run) if isinstance(run, float) and run.is_integer() else run
+
+
+def _with_outputs(outputs: dict[str, Any], runs: Runs) -> NDArray[np.bool_]:
+    """Which runs have ended with these outputs. A driver that resumes hands them over again."""
+    same = np.isin(runs["run_status"], ("done", "failed", "excluded"))
+    for name, value in outputs.items():
+        if not isinstance(value, Real):
+            return np.zeros_like(same)
+        same &= np.isclose(runs[name], float(value), rtol=OUTPUT_ROUNDING, atol=0, equal_nan=True)
+    return same
 
 
 def _explores(vocs: VOCS) -> bool:

@@ -1,4 +1,7 @@
+from copy import deepcopy
+
 import numpy as np
+import pandas as pd
 import pytest
 from gest_api.vocs import VOCS, ContinuousVariable
 
@@ -53,10 +56,79 @@ def test_a_request_that_cannot_be_met_in_full_costs_nothing():
 def test_a_bad_result_does_not_lose_the_others():
     source = generator()
     first, second, third = source.suggest(3)
-    results = [{"_id": 99, "f": 1}, third, first | {"f": 1}, second | {"f": np.nan}, {"x": 0.5, "f": 2}]
+    results = [
+        third | {"_id": 99, "f": 1},
+        {"x": [0, 1], "f": 1},
+        first | {"f": 1},
+        second | {"f": np.nan},
+        {"x": 0.5, "f": 2},
+    ]
     with pytest.raises(ValueError, match="2 of 5 results"):
         source.ingest(results)
     assert source.campaign.runs["run_status"].tolist() == ["done", "failed", "pending", "done"]
+
+
+def statuses(source):
+    return source.campaign.runs["run_status"].tolist()
+
+
+def test_a_deep_copy_fills_the_same_campaign(tmp_path):
+    source = generator(store=tmp_path / "s.zarr")
+    drive(deepcopy(source), lambda p: {"f": p["x"]}, 1)
+    assert statuses(source) == ["done", "done"]
+
+
+def test_a_result_without_its_objective_has_failed_and_says_why(caplog):
+    source = generator()
+    first, second, third = source.suggest(3)
+    raised = {"xopt_error": True, "xopt_error_str": "diverged"}
+    source.ingest([first | {"F": 1}, second | raised, {"_id": third["_id"]}, {"x": 0.5, "_id": None}])
+    assert statuses(source) == ["failed"] * 4
+    assert "none of the objectives ['f'], only ['x', '_id', 'F']" in source.campaign.outcome(0)[1]
+    assert source.campaign.outcome(1)[1] == "diverged" and "'F'" in caplog.text
+
+
+def test_a_table_of_suggested_and_earlier_runs_is_taken_with_its_ids_as_floats():
+    source = generator()
+    rows = [{"x": 0.25, "f": 7}, *(point | {"f": point["x"]} for point in source.suggest(2))]
+    source.add_data(pd.DataFrame(rows))
+    assert statuses(source) == ["done"] * 3
+    assert source.campaign.runs["f"].tolist() == [rows[1]["x"], rows[2]["x"], 7]
+
+
+def test_the_ids_of_another_study_put_no_result_at_the_wrong_point():
+    source = generator()
+    source.suggest(1)
+    source.ingest([{"x": 0.25, "f": 1, "_id": 0}, {"x": 0.75, "f": 2, "_id": 40, "xopt_error": False}])
+    assert statuses(source) == ["pending", "done", "done"]
+    assert source.campaign.runs["x"][1:].tolist() == [0.25, 0.75]
+
+
+def test_a_result_finds_its_trial_without_an_id_and_in_single_precision():
+    source = generator({"x": [300, 310], "metal": {"tin", "zinc"}})
+    points = source.suggest(2)
+    source.ingest([{"x": np.float32(p["x"]), "metal": p["metal"], "f": p["_id"]} for p in points[::-1]])
+    assert source.campaign.runs["f"].tolist() == [0, 1]
+
+
+@pytest.mark.parametrize("size", [1, 1e-14])
+def test_results_that_come_again_rounded_count_once_but_another_value_is_a_new_run(size):
+    source = generator()
+    first, second = source.suggest(2)
+    results = [first | {"f": np.pi * size}, second | {"f": np.nan}]
+    source.ingest(results)
+    source.ingest([r | {"x": round(r["x"], 10), "f": r["f"] * (1 + 1e-11)} for r in results])
+    assert statuses(source) == ["done", "failed"]
+    source.ingest([first | {"f": 3 * size}, second | {"f": size}])
+    assert statuses(source) == ["done", "failed", "done", "done"]
+
+
+def test_optimas_is_given_no_explore_while_the_campaign_explores():
+    source = generator(objectives={"f": "EXPLORE", "g": "EXPLORE"})
+    assert source.optimas_vocs == VOCS(variables={"x": [0, 1]}, objectives={"f": "MINIMIZE", "g": "MINIMIZE"})
+    assert source.vocs == generator(objectives={"f": "EXPLORE", "g": "EXPLORE"}).vocs
+    seeking = generator(objectives={"f": "MAXIMIZE"})
+    assert seeking.optimas_vocs == seeking.vocs
 
 
 def test_a_new_driver_is_given_the_unfinished_runs_once(tmp_path):
