@@ -1,7 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
+EXTRAS := report,jobqueue,xarray,pandas,sklearn,gest
+LOWEST ?= .venv-lowest
 
-.PHONY: demo test
+.PHONY: demo test test-lowest
 
 demo: .venv/installed
 	$(BIN)/doe run campaigns/front/campaign.yaml
@@ -13,6 +15,14 @@ test: .venv/installed-dev
 	$(BIN)/lint-imports
 	$(BIN)/pytest -n 2 --dist worksteal
 
+# The tests, or those in TESTS, on the lowest versions that pyproject.toml allows. The test tools are the newest.
+test-lowest:
+	$(PYTHON) -m venv --clear $(LOWEST)
+	$(LOWEST)/bin/python -m pip install --quiet uv
+	$(LOWEST)/bin/uv pip install --quiet --python $(LOWEST) --resolution lowest-direct --editable ".[$(EXTRAS)]"
+	$(LOWEST)/bin/uv pip install --quiet --python $(LOWEST) --group dev
+	$(LOWEST)/bin/python -m pytest $(TESTS)
+
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --editable .
@@ -21,5 +31,5 @@ test: .venv/installed-dev
 # Dependency groups need pip 25.1.
 .venv/installed-dev: .venv/installed
 	$(BIN)/python -m pip install --quiet "pip>=25.1"
-	$(BIN)/python -m pip install --quiet --group dev --editable ".[report,jobqueue,xarray,pandas,sklearn,gest]"
+	$(BIN)/python -m pip install --quiet --group dev --editable ".[$(EXTRAS)]"
 	touch $@
