@@ -1,4 +1,4 @@
-"""The generator under the real Xopt, optimas and libEnsemble, where they are installed: pip install --group drivers"""
+"""The generator under the real drivers, where they are installed: pip install --group drivers"""
 
 import numpy as np
 import pandas as pd
