@@ -15,12 +15,13 @@ test: .venv/installed-dev
 	$(BIN)/lint-imports
 	$(BIN)/pytest -n 2 --dist worksteal
 
-# The tests, or those in TESTS, on the lowest versions that pyproject.toml allows. The test tools are the newest.
+# The tests, or those in TESTS, on the lowest versions that pyproject.toml allows. The test tools may raise none of them.
 test-lowest:
 	$(PYTHON) -m venv --clear $(LOWEST)
 	$(LOWEST)/bin/python -m pip install --quiet uv
 	$(LOWEST)/bin/uv pip install --quiet --python $(LOWEST) --resolution lowest-direct --editable ".[$(EXTRAS)]"
-	$(LOWEST)/bin/uv pip install --quiet --python $(LOWEST) --group dev
+	$(LOWEST)/bin/uv pip freeze --quiet --python $(LOWEST) --exclude-editable > $(LOWEST)/lowest.txt
+	$(LOWEST)/bin/uv pip install --quiet --python $(LOWEST) --group dev --constraints $(LOWEST)/lowest.txt
 	$(LOWEST)/bin/python -m pytest $(TESTS)
 
 .venv/installed: pyproject.toml
