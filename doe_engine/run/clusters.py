@@ -2,25 +2,27 @@
 
 from __future__ import annotations
 
-import logging
-from collections.abc import Iterator
+import asyncio
+import math
+from collections.abc import Coroutine, Iterator
+from concurrent.futures import Future
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any, TypeVar
 
 import dask.config
 from dask.system import CPU_COUNT
-from distributed import Client, Scheduler, Security, SpecCluster, Worker
+from distributed import Client, Security
 
 from doe_engine.errors import DoeError, SpecError
+from doe_engine.run.servers import LOOPBACK, private_cluster
 from doe_engine.spec.cluster import ClusterSpec, TlsSpec
 
-LOOPBACK = "127.0.0.1"
 DEFAULT_WORKERS = min(CPU_COUNT, 4)
 """More runs at once are each chosen with less knowledge, so more is the user's decision."""
 
-NO_DASHBOARD = {"dashboard": False, "dashboard_address": f"{LOOPBACK}:0"}
-"""Without a dashboard dask still serves some pages, by default on every interface."""
+T = TypeVar("T")
 
 
 @dataclass
@@ -30,13 +32,22 @@ class Cluster:
     client: Client
     lasting: bool = False
     """Whether the workers go on when the driver dies."""
+    remote: bool = True
+    """Whether a worker can die while the driver lives."""
+    walltime: float = math.inf
+    """The seconds for which a worker lasts at most."""
 
-    def tend(self, finished: int) -> None:
-        """Called now and then while there is work to do, with the number of runs finished so far."""
+    def tend(self) -> None:
+        """Called now and then while there is work to do."""
 
     def waiting(self) -> str:
         """What to tell a user for whom no worker has come."""
         return f"Waiting for workers to join {self.client.scheduler_info()['address']}."
+
+    def schedule(self, work: Coroutine[Any, Any, T]) -> Future[T]:
+        """Do something on the client's event loop, without waiting for it."""
+        tornado_loop: Any = self.client.loop
+        return asyncio.run_coroutine_threadsafe(work, tornado_loop.asyncio_loop)
 
 
 def connect(place: ClusterSpec | Client, root: Path) -> AbstractContextManager[Cluster]:
@@ -66,17 +77,11 @@ def _local(workers: int) -> Iterator[Cluster]:
     The threads only wait for simulators, which have processes of their own. Worker processes would add
     seconds to the start, import the user's script again, and set OMP_NUM_THREADS for the simulators.
     """
-    address = {"host": LOOPBACK, "protocol": "tcp", "security": Security(require_encryption=False)}
-    scheduler = {"cls": Scheduler, "options": {**address, **NO_DASHBOARD, "port": 0}}
-    worker = {"cls": Worker, "options": {**address, **NO_DASHBOARD, "nthreads": workers, "memory_limit": 0}}
+    worker = {"host": LOOPBACK, "nthreads": workers, "memory_limit": 0}
     # The worker cannot die apart from its scheduler, but it falls silent while a laptop sleeps.
     config = {"distributed.scheduler.worker-ttl": None, "distributed.worker.profile.enabled": False}
-    with (
-        dask.config.set(config),
-        SpecCluster({"local": worker}, scheduler, silence_logs=logging.CRITICAL) as cluster,
-        Client(cluster, set_as_default=False) as client,
-    ):
-        yield Cluster(client)
+    with dask.config.set(config), private_cluster({"host": LOOPBACK}, worker) as (_, client):
+        yield Cluster(client, remote=False)
 
 
 @contextmanager

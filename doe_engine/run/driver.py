@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import logging
 import time
-from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
@@ -16,14 +15,15 @@ from doe_engine.run.outcome import Finished, Interrupted, Obstructed
 from doe_engine.run.pool import Pool
 from doe_engine.run.protocol import Driven
 from doe_engine.run.reserve import Asker, Pace, refund
+from doe_engine.run.task import Lost
 from doe_engine.spec import limits
 from doe_engine.spec.trial import Trial
 
 logger = logging.getLogger(__name__)
 
-MAX_INTERRUPTIONS = 4
-"""A run that is cut short this often is taken to be the cause, as when it exhausts the memory."""
 TICK_SECONDS = 0.25
+REVIEW_SECONDS = 2.0
+"""How often the store is asked whether the runs in hand are still wanted."""
 WAY_ON = "Mend the cause, then make them again at no cost with `doe run --retry-failed` or retry_failed=True."
 
 
@@ -44,7 +44,7 @@ class Driver:
         self._unstarted: set[int] = set()
         """Trials that this driver asked for and never started."""
         self._unstored: dict[Trial, Finished] = {}
-        self._interruptions: Counter[int] = Counter()
+        self._reviewed_at = time.monotonic()
         self._earlier_results = campaign.status.counts["done"]
         self._results = self._results_at_ask = 0
         self._dry = False
@@ -64,8 +64,7 @@ class Driver:
         self._watches = {source: FailureWatch(self._max_failures) for source in self._pool_of}
         try:
             for pool in pools:
-                own = [trial for trial in pending if trial.source in pool.simulators]
-                for trial in pool.take_over(own, self._post_end):
+                for trial in pool.take_over(pending, self._post_end):
                     self._watches[trial.source].started(trial.id, time.monotonic())
             while not self._stopped and self._advance():
                 with self._halting_on_error():
@@ -97,6 +96,7 @@ class Driver:
             if not self._unstored and isinstance(self._fault, StoreError):
                 logger.warning("The store can be written again, so the campaign goes on.")
                 self._fault = None
+        self._review()
         alarm = self._string_of_failures()
         for pool in self._pools:
             with self._halting_on_error():
@@ -113,6 +113,16 @@ class Driver:
         else:
             self._order()
         return bool(self._asker) or any(pool.running or pool.queued for pool in self._pools)
+
+    def _review(self) -> None:
+        """Follow what others do to the store meanwhile: withdraw a trial, tell it, or queue points."""
+        if time.monotonic() - self._reviewed_at < REVIEW_SECONDS:
+            return
+        self._reviewed_at = time.monotonic()
+        with self._halting_on_error():
+            pending = {trial.id for trial in self._campaign.driven}
+            for pool in self._pools:
+                pool.keep_only(pending)
 
     def _order(self) -> None:
         """Ask for the trials that the free slots and the reserve lack.
@@ -162,13 +172,7 @@ class Driver:
     def _take_outcome(self, trial: Trial) -> None:
         pool, watch = self._pool_of[trial.source], self._watches[trial.source]
         outcome = pool.outcome(trial)
-        if isinstance(outcome, Interrupted):
-            self._interruptions[trial.id] += outcome.times
-            if (times := self._interruptions[trial.id]) >= MAX_INTERRUPTIONS:
-                outcome = Finished({}, f"interrupted {times} times: {outcome.reason}", 0.0)
         match outcome:
-            case None:
-                pool.watch(trial, self._post_end)
             case Finished(outputs) if self._stopped and not outputs:
                 pool.forget(trial)  # The signal that stops the driver may be what made the run fail.
             case Finished():
@@ -176,9 +180,12 @@ class Driver:
                 if outcome.outputs:
                     self._pace.ran(outcome.seconds)
                 self._store(trial, outcome)
-            case Interrupted(reason) | Obstructed(reason):
+            case Interrupted(reason) | Lost(reason) | Obstructed(reason):
                 watch.interrupted(trial.id)
                 pool.forget(trial)
+                if all(trial.id != pending.id for pending in self._campaign.driven):
+                    self._results += 1  # It was settled from outside, which may have freed some budget.
+                    return
                 pool.queued.appendleft(trial)
                 if isinstance(outcome, Obstructed):
                     self._halt(DoeError(reason))

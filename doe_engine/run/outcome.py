@@ -42,7 +42,6 @@ class Interrupted(_Ended):
     """Something outside the simulator ended the run, which says nothing about its inputs."""
 
     reason: str
-    times: int = 1
 
 
 @dataclass(frozen=True)

@@ -2,21 +2,25 @@
 
 from __future__ import annotations
 
+import concurrent.futures
 import logging
 import math
 import time
 import uuid
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from typing import Any, NamedTuple
 
 from distributed import CancelledError, Future, KilledWorker
 
 from doe_engine.errors import DoeError
 from doe_engine.run import task
 from doe_engine.run.clusters import Cluster
+from doe_engine.run.interruptions import MAX_KILLS, Interruptions
 from doe_engine.run.outcome import Finished, Interrupted, Obstructed, Outcome
 from doe_engine.run.simulator import Simulator
+from doe_engine.run.task import Lost
 from doe_engine.run.workspace import RunFolders
 from doe_engine.spec.trial import Trial
 
@@ -31,6 +35,12 @@ SETTLE_SECONDS = 15.0
 OnEnd = Callable[[Trial], None]
 
 
+class _Submitted(NamedTuple):
+    future: Future[Outcome | Lost]
+    fetch: concurrent.futures.Future[Outcome | Lost]
+    """Done once the outcome has reached the driver."""
+
+
 class Pool:
     """Submits only into free slots, so that every run that has not started can still be refunded.
 
@@ -43,30 +53,38 @@ class Pool:
         self.queued: deque[Trial] = deque()
         self.slots = 0
         self._cluster, self._client, self._folders = cluster, cluster.client, folders
-        self._futures: dict[int, Future[Outcome]] = {}
-        self._finished = 0
+        self._runs: dict[int, _Submitted] = {}
+        self._interruptions = Interruptions(cluster.walltime)
+        self._starts: deque[tuple[dict[str, Any], float]] = deque()
+        """What workers have announced, and when. Another thread adds to it."""
+        self._topic = self._name("starts")
         self._counted_at = -math.inf
         self._notice_at = math.inf
 
     @property
     def running(self) -> int:
-        return len(self._futures)
+        return len(self._runs)
 
     @property
     def free(self) -> int:
         return max(0, self.slots - self.running)
 
-    def take_over(self, trials: list[Trial], on_end: OnEnd) -> list[Trial]:
-        """Follow the runs that an earlier driver left on the scheduler, return them, and queue the rest."""
+    def take_over(self, pending: list[Trial], on_end: OnEnd) -> list[Trial]:
+        """Of this pool's pending runs, follow those that an earlier driver left on the scheduler, return
+        them, and queue the rest. What it left that is no longer pending, in any pool, is stopped."""
+        own = [trial for trial in pending if trial.source in self.simulators]
         with self._connection():
+            self._client.subscribe_topic(
+                self._topic, lambda event: self._starts.append((event[1], time.monotonic()))
+            )
             names = self._client.list_datasets() if self._cluster.lasting else []
             left = {name for name in names if str(name).startswith(self._name(""))}
-            followed = [trial for trial in trials if self._name(trial.id) in left]
+            followed = [trial for trial in own if self._name(trial.id) in left]
             for trial in followed:
                 self._follow(trial, self._client.get_dataset(self._name(trial.id)), on_end)
-            for name in left - {self._name(trial.id) for trial in trials}:
+            for name in left - {self._name(trial.id) for trial in pending}:
                 self._client.unpublish_dataset(name)
-        self.queued.extend(trial for trial in trials if trial.id not in self._futures)
+        self.queued.extend(trial for trial in own if trial.id not in self._runs)
         return followed
 
     def count_workers(self, *, winding_down: bool) -> None:
@@ -76,10 +94,15 @@ class Pool:
             return
         self._counted_at = now
         wanted = bool(self.queued or self.running) and not winding_down
+        self._note_starts()  # First, so that a run's worker is missing below only if it has left.
         with self._connection():
-            self.slots = sum(self._client.nthreads().values())
+            threads = self._client.nthreads()  # scheduler_info may list only a few workers.
+            self.slots = sum(threads.values())
+            for run in self._interruptions.census(threads, now):
+                logger.warning("Run %d lost its worker, and runs again at no cost.", run)
+            self._give_up_hopeless()
             if wanted:
-                self._cluster.tend(self._finished)
+                self._cluster.tend()
         if self.slots or not wanted:
             self._notice_at = now + NOTICE_SECONDS
         elif now >= self._notice_at:
@@ -89,8 +112,8 @@ class Pool:
     def start(self, on_end: OnEnd) -> Trial:
         """Start the next queued run. `on_end` is called in another thread."""
         trial = self.queued[0]
-        name = self._name(trial.id)
-        run = task.sealed(self.simulators[trial.source], trial, self._folders)
+        name, simulator = self._name(trial.id), self.simulators[trial.source]
+        run = task.sealed(simulator, trial, self._folders, self._topic, linger=self._cluster.remote)
         with self._connection():
             future = self._client.submit(run, key=f"{name}-{uuid.uuid4().hex[:8]}", pure=False)
             if self._cluster.lasting:
@@ -98,33 +121,27 @@ class Pool:
         self._follow(self.queued.popleft(), future, on_end)
         return trial
 
-    def outcome(self, trial: Trial) -> Outcome | None:
-        """How a run ended, which frees its slot. None if its worker died with the result, and it goes on."""
-        future = self._futures[trial.id]
-        outcome: Outcome
-        try:
-            outcome = future.result(timeout=CENSUS_SECONDS)
-        except TimeoutError:
-            return None
-        except KilledWorker as error:
-            outcome = Interrupted("its worker died", error.allowed_failures + 1)
-        except CancelledError:
-            outcome = Interrupted("its scheduler dropped it")
-        except OSError:
-            outcome = Interrupted("its result could not be fetched")
-        except Exception as error:
-            outcome = Obstructed(
-                f"A worker cannot start runs: {type(error).__name__}: {error}. "
-                "Workers need the same versions of Python and doe-engine as the driver."
-            )
-        del self._futures[trial.id]
+    def outcome(self, trial: Trial) -> Outcome | Lost:
+        """How a run ended, which frees its slot."""
+        self._note_starts()
+        future, fetch = self._runs.pop(trial.id)
+        outcome = fetch.result()
         future.release()
-        self._finished += isinstance(outcome, Finished)
+        if isinstance(outcome, Lost):
+            self._interruptions.lost(trial.id, time.monotonic())
+            return outcome
+        outcome = self._folders.received(trial, outcome)
+        if not isinstance(outcome, Interrupted):
+            self._interruptions.ended(trial.id)
+        elif self._interruptions.killed(trial.id, time.monotonic()):
+            return Finished({}, f"interrupted {MAX_KILLS} times: {outcome.reason}", 0.0)
         return outcome
 
-    def watch(self, trial: Trial, on_end: OnEnd) -> None:
-        """Call `on_end` once the run has ended."""
-        self._futures[trial.id].add_done_callback(lambda _: on_end(trial))
+    def keep_only(self, pending: Collection[int]) -> None:
+        """Drop the queued runs, and stop those under way, that someone has told or cancelled from outside."""
+        self.queued = deque(trial for trial in self.queued if trial.id in pending)
+        with self._connection():
+            self._stop([run for run in self._runs if run not in pending])
 
     def forget(self, trial: Trial) -> None:
         """Let the scheduler drop a run whose outcome has been dealt with."""
@@ -134,21 +151,62 @@ class Pool:
 
     def close(self) -> None:
         """End the runs under way, and wait until their processes are gone."""
-        unfinished = {run: future for run, future in self._futures.items() if not future.done()}
         # A lost scheduler must not hide the error that ends the campaign. Its workers stop their runs.
         with suppress(DoeError), self._connection():
-            for run in unfinished if self._cluster.lasting else ():
-                self._client.unpublish_dataset(self._name(run))
-            self._client.cancel(list(unfinished.values()), force=True)
-            keys = [future.key for future in unfinished.values()]
+            self._stop(self._runs)
+            keys = [submitted.future.key for submitted in self._runs.values()]
             simulators = list(self.simulators.values())
             self._client.run(
                 task.settle, simulators, keys, on_error="ignore", callback_timeout=SETTLE_SECONDS
             )
+            self._client.unsubscribe_topic(self._topic)
+        for submitted in self._runs.values():
+            submitted.fetch.cancel()
 
-    def _follow(self, trial: Trial, future: Future[Outcome], on_end: OnEnd) -> None:
-        self._futures[trial.id] = future
-        self.watch(trial, on_end)
+    def _follow(self, trial: Trial, future: Future[Outcome | Lost], on_end: OnEnd) -> None:
+        fetch = self._cluster.schedule(self._fetch(future))
+        self._runs[trial.id] = _Submitted(future, fetch)
+        fetch.add_done_callback(lambda _: None if fetch.cancelled() else on_end(trial))
+
+    async def _fetch(self, future: Future[Outcome | Lost]) -> Outcome | Lost:
+        """Await the outcome, however long it takes to travel. dask redoes one that dies with its worker."""
+        try:
+            outcome: Outcome | Lost = await self._client.gather(future, asynchronous=True)
+        except KilledWorker:
+            return Lost("its worker died")
+        except CancelledError:
+            return Lost("its scheduler dropped it")
+        except OSError:
+            return Lost("its result could not be fetched")
+        except Exception as error:
+            return Obstructed(
+                f"A worker cannot start runs: {type(error).__name__}: {error}. "
+                "Workers need the same versions of Python and doe-engine as the driver."
+            )
+        return outcome
+
+    def _stop(self, runs: Collection[int]) -> None:
+        """Stop those that have not ended. The others keep their results on the scheduler."""
+        unfinished = {run: self._runs[run].future for run in runs if not self._runs[run].future.done()}
+        for run in unfinished:
+            self._interruptions.ended(run)
+            if self._cluster.lasting:
+                self._client.unpublish_dataset(self._name(run))
+        if unfinished:
+            self._client.cancel(list(unfinished.values()), force=True)
+
+    def _note_starts(self) -> None:
+        runs = {submitted.future.key: run for run, submitted in self._runs.items()} if self._starts else {}
+        while self._starts:
+            start, when = self._starts.popleft()
+            if start["key"] in runs:
+                self._interruptions.started(runs[start["key"]], start["address"], when)
+
+    def _give_up_hopeless(self) -> None:
+        runs = [*self._runs, *(trial.id for trial in self.queued)]
+        if reasons := {run: reason for run in runs if (reason := self._interruptions.hopeless(run))}:
+            self._stop(reasons.keys() & self._runs.keys())
+            raise DoeError(next(iter(reasons.values())))
 
     def _name(self, run: int | str) -> str:
         return f"doe-{self._folders.campaign}-{run}"

@@ -1,3 +1,4 @@
+import os
 import signal
 
 import pytest
@@ -8,6 +9,7 @@ from doe_engine.run.workspace import RunFolders
 from doe_engine.spec.simulator import SimulatorSpec
 from doe_engine.spec.trial import Trial
 from tests.run.helpers import PATIENCE, DaskProcesses
+from tests.run.slurm import FakeSlurm
 
 
 @pytest.fixture(autouse=True)
@@ -34,6 +36,14 @@ def client(dask):
     with Client(dask.address, set_as_default=False) as client:
         client.wait_for_workers(2)
         yield client
+
+
+@pytest.fixture
+def slurm(tmp_path, monkeypatch):
+    slurm = FakeSlurm(tmp_path / "slurm")
+    monkeypatch.setenv("PATH", f"{slurm.folder}:{os.environ['PATH']}")
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    return slurm
 
 
 @pytest.fixture

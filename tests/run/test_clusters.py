@@ -1,5 +1,6 @@
 """Schedulers and workers that are processes of their own."""
 
+import asyncio
 import os
 import shutil
 import signal
@@ -12,8 +13,12 @@ import pytest
 from distributed import Security
 
 from doe_engine import Campaign, DoeError
+from doe_engine.run.clusters import Cluster
+from doe_engine.run.pool import Pool
+from doe_engine.run.workspace import RunFolders
 from doe_engine.spec.cluster import ClusterSpec
 from doe_engine.spec.simulator import SimulatorSpec
+from doe_engine.spec.trial import Trial
 from tests.run.helpers import DOE, DaskProcesses, eventually, is_alive, lines, processes_in, small_campaign
 
 GATED = """\
@@ -105,6 +110,49 @@ def test_a_run_that_outlasts_its_driver_is_picked_up(dask, client, tmp_path, fin
     assert runs["y"].tolist() == runs["x"].tolist()
     assert not processes_in(tmp_path)
     assert not client.list_datasets()
+
+
+@pytest.mark.parametrize("when", ["while the driver is down", "under the driver"])
+def test_a_run_that_is_cancelled_is_stopped_and_not_taken_over(dask, client, tmp_path, when):
+    with gated_driver(tmp_path, f"{{scheduler: '{dask.address}'}}") as driver:
+        eventually(lambda: len(client.list_datasets()) == 2)
+        children = lines(tmp_path / "started")
+        if when == "while the driver is down":
+            driver.kill()
+            driver.wait()
+        campaign = Campaign.open(tmp_path / "c.zarr", budget=0)
+        for trial in campaign.pending:
+            campaign.cancel(trial)
+        if when == "while the driver is down":
+            resume_gated(tmp_path, client)
+        else:
+            assert driver.wait() == 0
+    eventually(lambda: not any(map(is_alive, children)))
+    assert list(campaign.runs["run_status"]) == ["cancelled"] * 2
+    assert not client.list_datasets()
+
+
+def test_two_pools_on_one_scheduler_leave_each_others_runs_alone(dask, client, tmp_path):
+    folders, trials = RunFolders(tmp_path, "id"), [Trial(0, "fine", {"x": 0}), Trial(1, "coarse", {"x": 1})]
+    client.publish_dataset(**{f"doe-id-{run}": client.submit(abs, run) for run in range(3)})
+    pools = [Pool(Cluster(client, lasting=True), {trial.source: None}, folders) for trial in trials]
+    assert [pool.take_over(trials, lambda _: None) for pool in pools] == [trials[:1], trials[1:]]
+    assert sorted(client.list_datasets()) == ["doe-id-0", "doe-id-1"]
+    for pool, trial in zip(pools, trials, strict=True):
+        pool.forget(trial)
+
+
+def test_a_result_may_take_long_to_travel(client, monkeypatch):
+    fetch = client._gather_remote
+
+    async def slowly(*arguments):
+        await asyncio.sleep(1)
+        return await fetch(*arguments)
+
+    monkeypatch.setattr(client, "_gather_remote", slowly)
+    campaign = small_campaign(1)
+    campaign.run(lambda x: x, client)
+    assert campaign.counts["done"] == 1
 
 
 @pytest.mark.parametrize(

@@ -12,11 +12,10 @@ import time
 from types import SimpleNamespace
 
 import numpy as np
-import psutil
 import pytest
 
 from doe_engine import Campaign, DoeError, StoreError
-from doe_engine.run import driver, reserve
+from doe_engine.run import interruptions, reserve
 from doe_engine.spec.simulator import SimulatorSpec
 from tests.run.helpers import eventually, lines, small_campaign
 
@@ -61,14 +60,6 @@ def test_it_runs_inside_an_event_loop_as_in_a_notebook():
     campaign = small_campaign(3)
     asyncio.run(cell())
     assert campaign.counts["done"] == 3
-
-
-def test_the_local_cluster_listens_on_loopback_only():
-    campaign, addresses = small_campaign(1), set()
-    sockets = psutil.Process().net_connections
-    wrap(campaign, "tell", lambda *_: addresses.update(s.laddr.ip for s in sockets() if s.status == "LISTEN"))
-    campaign.run(lambda x: x)
-    assert addresses == {"127.0.0.1"}
 
 
 def test_one_worker_makes_the_runs_of_a_plain_loop_even_across_a_restart(tmp_path):
@@ -190,7 +181,7 @@ def test_a_run_that_always_kills_its_process_fails_in_the_end(tmp_path):
     poisoned = counted(tmp_path / "calls", lambda x: os._exit(1) if os.environ["DOE_RUN_ID"] == "1" else x)
     campaign.run(poisoned, folder=tmp_path)
     assert list(campaign.runs["run_status"]) == ["done", "failed", "done"]
-    assert len(lines(tmp_path / "calls")) == 2 + driver.MAX_INTERRUPTIONS
+    assert len(lines(tmp_path / "calls")) == 2 + interruptions.MAX_KILLS
 
 
 def test_results_that_a_full_disk_kept_from_the_store_are_not_computed_again(tmp_path, monkeypatch):

@@ -1,74 +1,128 @@
-"""dask-jobqueue with real workers, and scripts in place of Slurm's two commands."""
+"""dask-jobqueue with real workers, and scripts in place of Slurm's commands."""
 
-import os
-import signal
+import threading
+import time
 
 import pytest
+from distributed import Client
 
 from doe_engine import DoeError
-from doe_engine.run import jobqueue
-from doe_engine.run.clusters import connect
+from doe_engine.run import interruptions, jobqueue, jobs
 from doe_engine.spec.cluster import ClusterSpec
 from doe_engine.spec.simulator import SimulatorSpec
-from tests.run.helpers import eventually, lines, processes_in, small_campaign
+from tests.run.helpers import eventually, processes_in, small_campaign
+from tests.run.slurm import SCRIPTS
 
 pytest.importorskip("dask_jobqueue")
 
-JOB = {"jobqueue": "slurm", "cores": 3, "memory": "1GB"}
+JOB = {"jobqueue": "slurm", "cores": 3, "memory": "1GB", "walltime": "1:00:00", "nanny": False}
+
+
+@pytest.fixture(autouse=True)
+def short_pauses(monkeypatch):
+    monkeypatch.setattr(jobqueue, "PAUSE_SECONDS", (0.01, 0.02))
+    monkeypatch.setattr(jobqueue, "LISTING_SECONDS", (0.1, 0.1))
 
 
 @pytest.fixture
-def slurm(tmp_path, monkeypatch):
-    """The file that lists the submitted jobs. A job's id is its process group."""
-    scripts = {
-        "sbatch": f'cd {tmp_path}; cp "$1" job.$$; set -m; bash job.$$ >> log 2>&1 & echo $! | tee -a jobs',
-        "scancel": f"kill -{int(signal.SIGKILL)} -- -$1",
-    }
-    for name, script in scripts.items():
-        (tmp_path / name).write_text(f"#!/bin/bash\n{script}\n")
-        (tmp_path / name).chmod(0o755)
-    monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
-    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
-    return tmp_path / "jobs"
+def run(slurm, tmp_path):
+    """Run a shell script as the simulator, from a folder with a space in its name."""
+    root = tmp_path / "my study"
+    root.mkdir()
+
+    def run(script="echo {{ x }}", campaign=None, **options):
+        campaign = campaign or small_campaign(1)
+        simulator = SimulatorSpec(command=["sh", "-c", script])
+        campaign.run(simulator, ClusterSpec(**JOB | options), root=root, folder=tmp_path / "runs")
+        return campaign
+
+    return run
 
 
-def test_a_job_that_ends_is_replaced_and_each_run_has_the_jobs_cores(slurm, tmp_path):
-    walltime = f"test $DOE_RUN_ID = 1 && mkdir ../ended && sleep 1 && scancel $(cat {slurm}) && sleep 600"
-    simulator = SimulatorSpec(command=["sh", "-c", f"{walltime}; echo $OMP_NUM_THREADS"])
-    campaign = small_campaign(3)
-    campaign.run(simulator, ClusterSpec(**JOB, interface="lo"), root=tmp_path, folder=tmp_path / "runs")
-    assert campaign.runs["y"].tolist() == [3, 3, 3]
-    assert len(lines(slurm)) == 2
+def test_a_run_is_preempted_again_and_again_and_the_campaign_goes_on(run, slurm, tmp_path):
+    # The simulator goes first, by a signal or with an error, and its worker a moment later.
+    script = (
+        "echo . >> ../starts; n=$(wc -l < ../starts); test $n = 5 && echo $OMP_NUM_THREADS && exit; "
+        "touch ../end.$n; test $n = 1 && exit 1; kill -TERM $$"
+    )
+
+    def preempt():
+        for start in range(1, 5):
+            eventually((tmp_path / "runs" / f"end.{start}").exists)
+            time.sleep(0.1)
+            slurm.signal(slurm.jobs[-1])
+
+    threading.Thread(target=preempt, daemon=True).start()
+    assert run(script, interface="lo").runs["y"].tolist() == [3]
+    assert len(slurm.jobs) == 5
     eventually(lambda: not processes_in(tmp_path))
 
 
-def test_jobs_that_are_shorter_than_a_run_are_not_replaced_for_ever(slurm, tmp_path, monkeypatch):
-    monkeypatch.setattr(jobqueue, "FRUITLESS_ROUNDS", 1)
-    simulator = SimulatorSpec(command=["sh", "-c", f"sleep 1; scancel $(cat {slurm}); sleep 600"])
-    with pytest.raises(DoeError, match="longer walltime"):
-        small_campaign().run(simulator, ClusterSpec(**JOB, nanny=False), folder=tmp_path / "runs")
-    assert len(lines(slurm)) == 1
+def test_jobs_that_are_shorter_than_a_run_are_not_replaced_for_ever(run, slurm, monkeypatch):
+    monkeypatch.setattr(interruptions, "MAX_WHOLE_JOBS", 1)
+    campaign = small_campaign(1)
+    with pytest.raises(DoeError, match=r"whole jobs.*longer walltime"):
+        run(f"sleep 1; scancel $(cat {slurm.folder}/jobs); sleep 600", campaign, walltime="0:01")
+    assert len(slurm.jobs) == 1
+    assert campaign.counts["failed"] == 0
 
 
-def test_a_finished_campaign_submits_no_job(slurm):
-    small_campaign(0).run(lambda x: x, ClusterSpec(**JOB))
-    assert not slurm.exists()
+def test_a_healthy_job_is_kept_whatever_dask_lists_and_the_queue_says(run, slurm, monkeypatch):
+    info = Client.scheduler_info
+    monkeypatch.setattr(Client, "scheduler_info", lambda client, **_: {**info(client), "workers": {}})
+    slurm.write("squeue", "exit 0")
+    assert run("sleep 1; echo 1", processes=2, nanny=True).counts["done"] == 1
+    assert len(slurm.jobs) == 1
 
 
-def test_a_refused_job_is_reported_and_costs_nothing(slurm, tmp_path):
-    (tmp_path / "sbatch").write_text("#!/bin/sh\necho invalid partition >&2; exit 1")
+def test_a_submission_that_fails_or_hangs_is_tried_again(run, slurm, monkeypatch):
+    monkeypatch.setattr(jobs, "CALL_SECONDS", 1)
+    troubles = "mkdir 1 && { echo Socket timed out >&2; exit 1; }; mkdir 2 && sleep 600"
+    slurm.write("sbatch", f"{troubles}; {SCRIPTS['sbatch']}")
+    assert run().counts["done"] == 1
+    eventually(lambda: not processes_in(slurm.folder))
+
+
+def test_a_refused_job_is_reported_and_costs_nothing(run, slurm):
+    slurm.write("sbatch", "echo invalid partition >&2; exit 1")
     campaign = small_campaign()
     with pytest.raises(DoeError, match=r"Cannot submit a job.*invalid partition"):
-        campaign.run(lambda x: x, ClusterSpec(**JOB))
+        run(campaign=campaign)
     assert campaign.spent == 0
 
 
-@pytest.mark.parametrize(("options", "start"), [({}, "tcp://127.0.0.1:"), ({"interface": "lo"}, "tls://")])
-def test_the_scheduler_is_on_loopback_or_else_wants_keys(tmp_path, options, start):
-    with connect(ClusterSpec(**JOB, **options), tmp_path) as cluster:
-        assert cluster.client.scheduler.address.startswith(start)
+@pytest.mark.parametrize(
+    ("line", "squeue", "told"),
+    [
+        ("no-such-module load || exit", "exit 1", "no-such-module: command not found"),
+        ("echo no memory; kill -KILL $$", SCRIPTS["squeue"], "(?s)as FAILED on node.*no memory"),
+    ],
+    ids=["seen in its log", "seen in the queue"],
+)
+def test_jobs_that_die_before_they_connect_are_replaced_and_then_quoted(run, slurm, line, squeue, told):
+    slurm.write("squeue", squeue)
+    campaign = small_campaign()
+    with pytest.raises(DoeError, match=told):
+        run(campaign=campaign, job_script_prologue=[line])
+    assert len(slurm.jobs) == 1 + jobqueue.FAILED_REPLACEMENTS
+    assert campaign.spent == 0
 
 
-def test_an_option_that_dask_jobqueue_lacks_is_named(tmp_path):
-    with pytest.raises(DoeError, match="wall_time"), connect(ClusterSpec(**JOB, wall_time=1), tmp_path):
-        pass
+def test_a_job_that_dies_before_it_connects_is_replaced_by_one_that_reads_its_key_from_a_file(run, slurm):
+    campaign = run(job_script_prologue=["mkdir once && exit 1"], shared_temp_directory=".")
+    assert (campaign.counts["done"], len(slurm.jobs)) == (1, 2)
+    assert not any("PRIVATE KEY" in script.read_text() for script in slurm.scripts)
+
+
+def test_a_finished_campaign_submits_no_job(run, slurm):
+    run(campaign=small_campaign(0))
+    assert not slurm.jobs
+
+
+@pytest.mark.parametrize(
+    ("options", "told"), [({"wall_time": 1}, "wall_time"), ({"walltime": None}, "30 min")]
+)
+def test_wrong_settings_are_refused_before_any_job(run, slurm, options, told):
+    with pytest.raises(DoeError, match=told):
+        run(**options)
+    assert not slurm.jobs
