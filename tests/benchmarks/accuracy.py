@@ -34,8 +34,8 @@ from tests.benchmarks.cases import CASES, SEALED, relative_error
 
 NEGLIGIBLE = 1e-3
 """No solver is this close to the world, so a smaller error earns nothing."""
-SHARES = np.linspace(0.25, 1, 10)
-"""Of the budget, after which the error is taken for the plot."""
+SHARES = np.arange(3, 12) / 12
+"""Of the budget, after which the error is taken for the plot, as it is at the end."""
 TOLERATED = 1.5
 """A stop is true if its error is within this factor of the goal."""
 
@@ -56,13 +56,13 @@ class Trace:
     """Takes a campaign's error as it passes each of SHARES, and counts the time that this takes."""
 
     def __init__(self, case):
-        self.case, self.due, self.points, self.seconds = case, SHARES * case.budget, [], 0.0
+        self.case, self.due, self.errors, self.seconds = case, SHARES * case.budget, {}, 0.0
 
     def __call__(self, campaign):
         if (passed := self.due <= campaign.spent + 1e-9).any():
             start, (X, truth) = time.process_time(), self.case.holdout()
             mean = campaign.predict(X, output=scored_output(self.case)).mean
-            self.points.append((campaign.spent, relative_error(mean, truth)))
+            self.errors[campaign.spent] = relative_error(mean, truth)
             self.due, self.seconds = self.due[~passed], self.seconds + time.process_time() - start
 
 
@@ -92,7 +92,7 @@ def score(case, seed, mode, goal=None, batch=1, traced=False, **options):
         seconds=seconds,
         cost=campaign.spent,
         stopped=campaign.accurate,
-        progress=trace.points,
+        progress=[*(trace.errors | {campaign.spent: error}).items()] if "watch" in options else [],
     )
 
 

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator
 
 from tests.benchmarks.cases import CASES, SEALED
 from tests.benchmarks.record import best_peer
@@ -44,9 +45,12 @@ def draw(axes, case, methods):
     axes.plot(case.budget, error, "D", color="#c8501e", label=f"best peer: {peer}")
     title = f"{case.name}: {case.needs or 'a formula'}, {case.family}" + ", sealed" * (case.name in SEALED)
     axes.set(yscale="log", xlim=0)
+    low, high = axes.get_ylim()
+    axes.set_ylim(low, high * (high / low) ** 0.25)  # Room for the legend.
+    axes.yaxis.set(major_locator=LogLocator(subs=(1, 2, 3, 5)), major_formatter="{x:g}", minor_formatter="")
     axes.set_title(title, fontsize="medium")
     axes.spines[["top", "right"]].set_visible(False)
-    axes.legend(frameon=False, fontsize="small")
+    axes.legend(frameon=False, fontsize="small", loc="upper right")
 
 
 def main(arguments=None):
