@@ -38,6 +38,7 @@ class _Commands(click.Group):
         results.predict,
         results.export,
         exchange.import_runs,
+        exchange.queue,
         exchange.ask,
         exchange.tell,
         results.report,

@@ -1,4 +1,4 @@
-"""The commands by which other programs bring runs in: import, ask and tell."""
+"""The commands by which other programs bring runs in: import, queue, ask and tell."""
 
 from __future__ import annotations
 
@@ -24,8 +24,8 @@ from doe_engine.errors import DoeError, unknown
 if TYPE_CHECKING:
     from doe_engine.loop.campaign import Campaign
 
-ACTIONS = ("outputs", "fail", "cancel", "retry")
-MESSAGE_KEYS = ("id", *ACTIONS, "cost", "seconds", "source", "inputs")
+ACTIONS = ("outputs", "fail", "cancel", "retry", "exclude", "include")
+MESSAGE_KEYS = ("id", *ACTIONS, "reason", "cost", "seconds", "source", "inputs")
 MAX_MESSAGE_CHARACTERS = 50_000_000
 EXAMPLE = '{"id": 3, "outputs": {"lift": 0.42}}'
 
@@ -47,7 +47,7 @@ def import_runs(
 ) -> None:
     """Add existing runs from a CSV file, free of budget.
 
-    Rows that the campaign already has are stored once. A bad cell stops the import before it adds anything.
+    Runs that the campaign already has are not added again. A bad cell stops the import before it adds any.
     """
     from doe_engine.spec.csv_reader import read_runs
 
@@ -56,6 +56,29 @@ def import_runs(
     added = campaign.add(read.columns, source=read.sources, reasons=read.reasons)
     repeats = len(read.sources) - added
     click.echo(f"Added {added} runs." + (f" {repeats} more were there already." if repeats else ""))
+
+
+@click.command()
+@file_argument
+@click.argument("points", type=PATH)
+@click.option("--source", metavar="NAME", help="The source to run them.  [default: the target]")
+@rename_option
+@decimal_option
+def queue(file: Path, points: Path, source: str | None, rename: dict[str, str], decimal: str | None) -> None:
+    """Make the points of a CSV file the next trials.
+
+    They are charged when `doe run` or `doe ask` takes them.
+    """
+    from doe_engine.spec.csv_reader import read_points
+
+    campaign = open_or_declare(file)
+    waiting = {trial.id for trial in campaign.queued}
+    trials = campaign.queue(read_points(points, campaign.settings.space, rename, decimal), source)
+    repeats = sum(trial.id in waiting for trial in trials)
+    click.echo(
+        f"Queued {len(trials) - repeats} points."
+        + (f" {repeats} more were waiting already." if repeats else "")
+    )
 
 
 @click.command()
@@ -86,15 +109,20 @@ def ask(store: Path, count: int, sources: tuple[str, ...], pending: bool) -> Non
 )
 @click.option("--cancel", is_flag=True, help="The run was not made. It is refunded.")
 @click.option("--retry", is_flag=True, help="Make a failed trial pending again.")
+@click.option("--exclude", is_flag=True, help="Learn nothing from the run. It stays on record, and charged.")
+@click.option("--include", is_flag=True, help="Learn from an excluded run again.")
+@click.option("--reason", metavar="TEXT", help="Why the run is excluded, or why an output is missing.")
 @click.option("--cost", type=float, help="What the run cost, if not its source's usual cost.")
 @click.option("--seconds", type=float, help="How long the run took.")
 def tell(store: Path, trial: int | None, result: str | None, **options: Any) -> None:
     """Record results, given as arguments or as JSON.
 
-    RESULT is a number, or a JSON object by output. With no ID, standard input holds objects such as
-    {"id": 3, "outputs": {"lift": 0.42}}, one after another or in a list.
+    RESULT is a number, a JSON list for a curve, or a JSON object by output. With no ID, standard input
+    holds objects such as {"id": 3, "outputs": {"lift": 0.42}}, one after another or in a list.
     """
     given = {key: value for key, value in options.items() if value is not None and value is not False}
+    if given.get("exclude") and result is not None and "reason" not in given:
+        given["reason"], result = result, None  # As in: --exclude "a typing error"
     if trial is not None:
         messages = [{"id": trial, **given} | ({} if result is None else {"outputs": _result(result)})]
     elif given or sys.stdin.isatty():
@@ -116,7 +144,11 @@ def tell(store: Path, trial: int | None, result: str | None, **options: Any) -> 
 
 def _result(text: str) -> Any:
     try:
-        return json.loads(text) if text.lstrip().startswith("{") else float(text.lower().replace("d", "e"))
+        return (
+            json.loads(text)
+            if text.lstrip().startswith(("{", "["))
+            else float(text.lower().replace("d", "e"))
+        )
     except (ValueError, RecursionError):
         raise DoeError(
             f'The result is a number or JSON such as {{"lift": 0.42}}, not {text!r:.80}.'
@@ -157,12 +189,17 @@ def _apply(campaign: Campaign, message: Any) -> None:
     amounts: dict[str, Any] = {"cost": message.get("cost"), "seconds": message.get("seconds")}
     match [key for key in ACTIONS if message.get(key) is not None and message[key] is not False]:
         case ["outputs"]:
-            campaign.tell(trial, message["outputs"], **amounts)
+            campaign.tell(trial, message["outputs"], reason=message.get("reason") or "", **amounts)
         case ["fail"]:
             campaign.fail(trial, message["fail"], **amounts)
         case ["cancel"]:
             campaign.cancel(trial)
         case ["retry"]:
             campaign.retry(trial)
+        case ["exclude"]:
+            reason = message["exclude"] if isinstance(message["exclude"], str) else message.get("reason")
+            campaign.exclude(trial, reason or "")
+        case ["include"]:
+            campaign.include(trial)
         case _:
             raise DoeError(f"Trial {trial.id}: give exactly one of {', '.join(ACTIONS)}.")

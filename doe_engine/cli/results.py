@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import io
 import json
 import sys
+import zipfile
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, get_args, get_origin
@@ -15,6 +17,7 @@ from doe_engine.cli.summary import summary
 
 if TYPE_CHECKING:
     from doe_engine.plugin.hooks import Plugin
+    from doe_engine.spec.axes import Axes
 
 
 @click.command()
@@ -37,15 +40,31 @@ def status(store: Path, as_json: bool) -> None:
 def predict(store: Path, points: Path, rename: dict[str, str], decimal: str | None) -> None:
     """Print the points of a CSV file with their predictions.
 
-    Each learnt output adds the columns <output> and <output>_std.
+    Each learnt output adds the columns <output> and <output>_std. Where the file has that output, its values
+    are kept as <output>_measured. STORE may be a saved model.
     """
+    from doe_engine.loop.model import Model
     from doe_engine.spec.csv_reader import read_points
 
-    campaign = open_store(store)
-    inputs = read_points(points, campaign.settings.space, rename, decimal)
-    model, columns = campaign.model, dict(inputs)
-    for name in model.outputs:
-        columns[name], columns[f"{name}_std"] = model.predict(inputs, name)
+    is_saved = store.suffix.lower() == ".npz" or zipfile.is_zipfile(store)
+    model = Model.load(store) if is_saved else open_store(store).model
+    space = model.settings.space
+    table = read_points(points, space, rename, decimal, list(model.settings.noises))
+    columns = {name: table[name] for name in space.names}
+    for rule, rows in space.breaches(space.values(table)).items():
+        click.echo(
+            f"{rows.sum()} of the {len(rows)} points break {rule}. "
+            "The model extrapolates there. Check their units.",
+            err=True,
+        )
+    for name in model.settings.outputs:
+        if name in model.outputs:
+            columns[name], columns[f"{name}_std"] = model.predict(table, name)
+        if name in table:
+            title = f"{name}_measured"
+            while title in (*space.names, *model.settings.outputs):
+                title += "_"
+            columns[title] = table[name]
     _write_table(columns)
 
 
@@ -53,7 +72,8 @@ def predict(store: Path, points: Path, rename: dict[str, str], decimal: str | No
 @store_argument
 def export(store: Path) -> None:
     """Print every run as CSV."""
-    _write_table(open_store(store).runs)
+    runs = open_store(store).runs
+    _write_table(runs, runs.axes)
 
 
 @click.command()
@@ -96,8 +116,10 @@ def _plugin_rows(kind: type[Plugin]) -> Iterator[tuple[str, str]]:
         yield f"  {name}", f"{' '.join((field.description or '').split())} [{'; '.join(notes)}]".strip()
 
 
-def _write_table(columns: Mapping[str, Any]) -> None:
+def _write_table(columns: Mapping[str, Any], axes: Mapping[str, Axes] | None = None) -> None:
     from doe_engine.spec.csv_writer import write_csv
 
-    write_csv(columns, sys.stdout)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")
+    write_csv(columns, sys.stdout, axes)
     sys.stdout.flush()  # So that a full disk is reported here.

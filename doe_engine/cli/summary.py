@@ -32,5 +32,9 @@ def summary(status: Status, store: Path) -> str:
 
 
 def _counts(counts: dict[str, int] | dict[str, float]) -> str:
-    shown = ("done", "failed", *(name for name in ("pending", "cancelled") if counts[name]))
+    shown = (
+        "done",
+        "failed",
+        *(name for name in ("pending", "queued", "cancelled", "excluded") if counts[name]),
+    )
     return ", ".join(f"{counts[name]} {name}" for name in shown)

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from doe_engine.gp.arrays import Array as Array
@@ -62,7 +62,7 @@ class Problem:
 
 @dataclass(frozen=True)
 class History:
-    """Every run that is not cancelled, in the order of the ids."""
+    """Every run that is pending, done or failed, in the order of the ids."""
 
     ids: Indices
     X: Array
@@ -73,7 +73,13 @@ class History:
     pending: Mask
     failed: Mask
     spent: float
-    """The cost charged so far, with what pending runs hold."""
+    """The cost charged so far, with what pending runs hold and what excluded ones cost."""
+    noise: Mapping[int, Array] = field(default_factory=dict)
+    """By column of `Y` for which any run gave one, the variance (n,) of each run's own noise, or NaN."""
+    gradients: Mapping[int, Array] = field(default_factory=dict)
+    """By column of `Y` that has a gradient, its derivatives (n, dim) by the cube's columns, or NaN."""
+    fields: Mapping[str, Array] = field(default_factory=dict)
+    """By learnt output with axes, its flattened values (n, values) on the learnt scale, or NaN."""
 
 
 @dataclass(frozen=True)

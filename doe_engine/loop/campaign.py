@@ -5,17 +5,22 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
+from copy import deepcopy
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
+from doe_engine.errors import DoeError, unknown
+from doe_engine.loop import entering
 from doe_engine.loop.ledger import Ledger
-from doe_engine.loop.runs import Runs
+from doe_engine.loop.runs import Runs, result_of
 from doe_engine.loop.summary import as_html
 from doe_engine.spec.batch import read_batch
 from doe_engine.spec.settings import Settings
 from doe_engine.spec.trial import Trial
-from doe_engine.store.records import ADDED, ASKED, DRIVEN, FAILED, PENDING, Records
+from doe_engine.store.records import ADDED, ASKED, DONE, DRIVEN, FAILED, FROM_QUEUE, PENDING, QUEUED, Records
 from doe_engine.store.status import Status, summarise
 
 if TYPE_CHECKING:
@@ -24,6 +29,9 @@ if TYPE_CHECKING:
     from doe_engine.loop.planning import Planning
 
 StorePath = str | os.PathLike[str]
+Trials = Trial | int | Iterable[Trial | int]
+OWN = (ASKED, DRIVEN, FROM_QUEUE)
+"""The origins of the runs that were not made elsewhere."""
 
 
 class Campaign:
@@ -31,7 +39,8 @@ class Campaign:
 
     Args:
         inputs: By name, `(low, high)` or a dict with `low`, `high`, `scale` and `type`, `choices` or `value`.
-        outputs: Names, or by name a dict with `scale` and `learn`. By default "y".
+        outputs: Names, or by name a dict with `scale`, `learn`, `unit`, and `gradient`, `axes` or `formula`.
+            By default "y".
         sources: By name, a dict with `cost` and `outputs`. By default one source of cost 1.
         target: The source to learn. By default the first.
         surrogate: A name, a dict with `name` and options, or a plugin.
@@ -42,6 +51,7 @@ class Campaign:
         constraints: Conditions on the inputs, such as "vin <= supply - 0.2".
         candidates: A CSV file or named columns, whose rows are the only points to ask for.
         stop: `{"error": e}` ends the campaign once the estimated relative error is below e.
+        goal: What the runs are for, such as `{"learn": ["lift"]}`. By default, to learn every output.
         plugins: Plugin classes, or objects with hooks, beside the installed ones.
 
     Threads may share a campaign, and processes may share its store.
@@ -62,6 +72,7 @@ class Campaign:
         constraints: Sequence[str] = (),
         candidates: Any = None,
         stop: Mapping[str, float] | None = None,
+        goal: Mapping[str, Any] | None = None,
         plugins: Iterable[object] = (),
     ) -> None:
         self._attach(store, plugins, create=True)
@@ -77,6 +88,7 @@ class Campaign:
             constraints=constraints,
             candidates=candidates,
             stop=stop,
+            goal=goal,
         )
 
     @classmethod
@@ -93,7 +105,7 @@ class Campaign:
         return campaign
 
     def ask(self, n: int = 1, sources: Sequence[str] | None = None, *, driven: bool = False) -> list[Trial]:
-        """Choose up to n runs, of the given sources or of any. If there are none, `reason` says why.
+        """Up to n runs, of the given sources or of any, queued ones first. If none, `reason` says why.
 
         `driven` marks them as those of a `run`, so that a later `run` takes them over.
         """
@@ -110,7 +122,8 @@ class Campaign:
     ) -> None:
         """Record a number, or a dict by output. NaN is a missing output, for which `reason` may say why.
 
-        A run with no output has failed.
+        A run with no output has failed. The dict may also hold a noise as `lift_std`, a derivative as
+        `dlift/dmach`, and a curve's own coordinates under the name of its axis.
         """
         with self._ledger.current() as ledger:
             ledger.tell(ledger.find(trial), result, reason, cost, seconds)
@@ -123,7 +136,7 @@ class Campaign:
             ledger.fail(ledger.find(trial), reason, cost, seconds)
 
     def cancel(self, trial: Trial | int) -> None:
-        """Withdraw a pending or failed trial. It is refunded, and says nothing about the place."""
+        """Withdraw a queued, pending or failed trial. It is refunded, and says nothing about the place."""
         with self._ledger.current() as ledger:
             ledger.cancel(ledger.find(trial))
 
@@ -133,6 +146,39 @@ class Campaign:
             run = ledger.find(trial)
             ledger.retry(run, driven=driven)
             return ledger.trial(run)
+
+    def release(self, trial: Trial | int) -> None:
+        """Hand back a trial that a `run` never started. One from the queue waits there again."""
+        with self._ledger.current() as ledger:
+            ledger.release(ledger.find(trial))
+
+    def exclude(self, trial: Trials, reason: str = "") -> None:
+        """Stop learning from a done or failed run, or from several. They stay on record, and charged."""
+        with self._ledger.current() as ledger:
+            ledger.exclude(ledger.find_all(trial), reason)
+
+    def include(self, trial: Trials) -> None:
+        """Undo `exclude`."""
+        with self._ledger.current() as ledger:
+            ledger.include(ledger.find_all(trial))
+
+    def fill(self, trial: Trial | int, result: Mapping[str, Any]) -> None:
+        """Record outputs that a done run lacks. Those that it has never change."""
+        with self._ledger.current() as ledger:
+            ledger.fill(ledger.find(trial), result)
+
+    def amend(self, trial: Trial | int, inputs: Mapping[str, Any]) -> Trial:
+        """Give a pending trial the inputs that it is really run with, as after rounding."""
+        with self._ledger.current() as ledger:
+            ledger.amend(run := ledger.find(trial), inputs)
+            return ledger.trial(run)
+
+    def queue(self, X: Any, source: str | None = None) -> list[Trial]:
+        """Make these points the next that `ask` gives, of a source or of the target."""
+        with self._ledger.current() as ledger:
+            settings = ledger.settings
+            position = settings.source_index(settings.target if source is None else source)
+            return entering.queue(ledger, settings.space.values(X), position)
 
     def add(
         self,
@@ -147,7 +193,7 @@ class Campaign:
         Without y, X holds the outputs too. `source` is a name or one for each row, by default the target.
         """
         with self._ledger.current() as ledger:
-            return ledger.add(read_batch(ledger.settings, X, y, source, reasons))
+            return entering.add(ledger, read_batch(ledger.settings, X, y, source, reasons))
 
     def run(self, simulators: Any, client: Any = None, **options: Any) -> None:
         """Ask and tell on dask until the campaign ends. Give one function, or a dict of them by source."""
@@ -173,19 +219,61 @@ class Campaign:
     def pending(self) -> list[Trial]:
         """The trials asked for and not told."""
         with self._ledger.current() as ledger:
-            return ledger.trials(PENDING, (ASKED, DRIVEN, ADDED))
+            return ledger.trials(ledger.having([PENDING], (*OWN, ADDED)))
 
     @property
     def driven(self) -> list[Trial]:
         """The pending trials that nobody took with `ask`, which a `run` takes over."""
         with self._ledger.current() as ledger:
-            return ledger.trials(PENDING, (DRIVEN, ADDED))
+            return ledger.trials(ledger.having([PENDING], (DRIVEN, FROM_QUEUE, ADDED)))
 
     @property
     def failed(self) -> list[Trial]:
-        """The trials that were asked for and have failed."""
+        """The trials that were asked for and have failed, at points that are still allowed."""
         with self._ledger.current() as ledger:
-            return ledger.trials(FAILED, (ASKED, DRIVEN))
+            failed = ledger.having([FAILED], OWN)
+            failed[failed] = ledger.settings.space.contains(ledger.layout.values(ledger.records.rows[failed]))
+            return ledger.trials(failed)
+
+    @property
+    def queued(self) -> list[Trial]:
+        """The trials that wait for an `ask`."""
+        with self._ledger.current() as ledger:
+            return ledger.trials(ledger.having([QUEUED], OWN))
+
+    def finished(self, source: str | None = None, *, driven: bool = False) -> list[Trial]:
+        """The done and failed trials of a source or of any. `driven` keeps to those that a `run` made."""
+        with self._ledger.current() as ledger:
+            origins = (DRIVEN, FROM_QUEUE) if driven else OWN
+            return ledger.trials(ledger.having([DONE, FAILED], origins, None if source is None else [source]))
+
+    def lacking(self, output: str) -> list[Trial]:
+        """The done trials that were asked for before an output was added, and do not have it yet."""
+        with self._ledger.current() as ledger:
+            settings, layout = ledger.settings, ledger.layout
+            if output not in settings.measured:
+                raise DoeError(unknown("output", output, settings.measured))
+            chosen = ledger.having(
+                [DONE], OWN, [name for name in settings.sources if output in settings.gives(name)]
+            )
+            chosen &= np.isnan(ledger.records.rows[:, layout.field[output]])
+            return ledger.trials(chosen[: layout.header.since.get(output, 0)])
+
+    def result(self, trial: Trial | int) -> dict[str, Any]:
+        """What a run gave, as `tell` takes it. A curve is on the solver's own steps, where it had some."""
+        with self._ledger.current() as ledger:
+            return result_of(ledger.records, ledger.layout, ledger.find(trial))
+
+    @property
+    def fingerprints(self) -> dict[str, Any]:
+        """By source, the JSON data by which a `run` knows the simulator that made its runs."""
+        with self._ledger.current() as ledger:
+            return deepcopy(ledger.layout.header.fingerprints)
+
+    def set_fingerprint(self, source: str, data: Any) -> None:
+        """Store one of `fingerprints`."""
+        with self._ledger.current() as ledger:
+            ledger.set_fingerprint(source, data)
 
     @property
     def done(self) -> bool:

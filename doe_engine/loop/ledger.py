@@ -1,33 +1,36 @@
-"""The rules by which runs are entered and change their status. Each operation is checked, then written."""
+"""The rules by which runs change their status. Each operation is checked, then written."""
 
 from __future__ import annotations
 
-import logging
+import json
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 
-from doe_engine.errors import DoeError
-from doe_engine.loop.layout import Layout, first_header, resumed_header
+from doe_engine.errors import DoeError, unknown
+from doe_engine.loop.layout import Layout
+from doe_engine.loop.resuming import OUTSIDE, UNPAID, resume, start
 from doe_engine.spec import limits
-from doe_engine.spec.batch import Batch
-from doe_engine.spec.columns import Array, Indices, as_number
-from doe_engine.spec.outputs import read_result, screen
+from doe_engine.spec.columns import Array, Column, as_number
+from doe_engine.spec.results import Results, read_result
 from doe_engine.spec.settings import Settings
 from doe_engine.spec.trial import Trial
 from doe_engine.store.records import (
-    ADDED,
     CANCELLED,
     COST,
     DONE,
     DRIVEN,
+    EXCLUDED,
     FAILED,
+    FROM_QUEUE,
     ORIGIN,
     PENDING,
+    QUEUED,
     REASON,
     SECONDS,
     SOURCE,
@@ -35,15 +38,14 @@ from doe_engine.store.records import (
     STATUSES,
     Records,
 )
-from doe_engine.store.status import affordable
-
-logger = logging.getLogger(__name__)
 
 WAYS_ON = {
     PENDING: "Tell its result, fail it or cancel it.",
-    DONE: "Its result stands. Record another result for the same point with `add`.",
+    DONE: "If that is wrong, exclude it. Record another result for the same point with `add`.",
     FAILED: "Retry it first.",
     CANCELLED: "Record a result for its point with `add`.",
+    EXCLUDED: "Include it first, or record another result for its point with `add`.",
+    QUEUED: "Take it with `ask`, or cancel it.",
 }
 
 
@@ -73,17 +75,31 @@ class Ledger:
     def settings(self) -> Settings:
         return self.layout.settings
 
-    def declare(self, settings: Settings, *, target_named: bool) -> None:
-        """Start the campaign, or resume it under these settings."""
+    def declare(self, settings: Settings, *, target_named: bool) -> list[str]:
+        """Start the campaign, or resume it under these settings and say what that changed."""
         records = self.records
         if records.header is None:
-            records.declare(first_header(settings))
-            return
-        header = resumed_header(records.header, records.rows, settings, target_named=target_named)
+            new = start(settings)
+            records.declare(new.header, new.rows, new.coordinates)
+            return []
         # Dicts that differ only in order are equal, but the order of the inputs matters.
-        if repr(header) != repr(records.header):
-            records.set_note("verdict", records.note("verdict") | {"reason": None})
-            records.declare(header)
+        if repr(settings.dump()) == repr(self.settings.dump()):
+            return []
+        new = resume(self.layout, records.rows, settings, target_named=target_named)
+        records.set_note("verdict", records.note("verdict") | {"reason": None})
+        for run, reason in new.withdrawn.items():
+            requeued = reason == UNPAID and new.rows[run, ORIGIN] == FROM_QUEUE
+            code = 0 if requeued else self.message_codes([reason])[0]
+            new.rows[run, [STATUS, COST, REASON]] = QUEUED if requeued else CANCELLED, 0, code
+        same = np.array_equal(new.rows, records.rows, equal_nan=True)
+        records.declare(new.header, None if same else new.rows, new.coordinates)
+        return new.changes
+
+    def set_fingerprint(self, source: str, data: Any) -> None:
+        header, data = self.layout.header, json.loads(json.dumps(data))
+        self.settings.source_index(source)
+        if header.fingerprints.get(source) != data:
+            self.records.declare(replace(header, fingerprints=header.fingerprints | {source: data}))
 
     def find(self, trial: Trial | int) -> int:
         """The id of a trial, checked."""
@@ -101,95 +117,120 @@ class Ledger:
                 )
         return int(run)
 
+    def find_all(self, trials: Trial | int | Iterable[Trial | int]) -> list[int]:
+        """The ids of one trial or of several, in order."""
+        several = trials if isinstance(trials, Iterable) and not isinstance(trials, str) else [trials]
+        return sorted(set(map(self.find, several)))
+
     def trial(self, run: int) -> Trial:
         row = self.records.rows[run : run + 1]
-        source = self.layout.header.labels["run_source"][int(row[0, SOURCE])]
-        return Trial(run, source, self.settings.space.point(self.layout.values(row)[0]))
+        return Trial(run, self._source(run), self.settings.space.point(self.layout.values(row)[0]))
 
     def outcome(self, run: int) -> tuple[str, str]:
         """A run's status and reason."""
         row = self.records.rows[run]
-        return STATUSES[int(row[STATUS])], self.records.messages[int(row[REASON])]
+        field = self.layout.exclusion if row[STATUS] == EXCLUDED else REASON
+        return STATUSES[int(row[STATUS])], self.records.messages[int(row[field])]
 
-    def trials(self, status: int, origins: Sequence[int]) -> list[Trial]:
+    def having(
+        self, statuses: Sequence[int], origins: Sequence[int], sources: Iterable[str] | None = None
+    ) -> Column:
+        """Which runs have one of these statuses, origins and sources."""
         rows = self.records.rows
-        chosen = (rows[:, STATUS] == status) & np.isin(rows[:, ORIGIN], origins)
+        chosen = np.isin(rows[:, STATUS], statuses) & np.isin(rows[:, ORIGIN], origins)
+        if sources is not None:
+            chosen &= np.isin(self.layout.sources(rows), list(map(self.settings.source_index, sources)))
+        return chosen
+
+    def trials(self, chosen: Column) -> list[Trial]:
         return [self.trial(run) for run in np.flatnonzero(chosen).tolist()]
 
-    def enter(self, values: Array, sources: Indices, origin: int) -> list[Trial]:
-        """Make pending runs of as many of these points as the budget allows."""
-        settings = self.settings
-        rows = self.layout.rows(values, sources)
-        rows[:, [STATUS, ORIGIN, REASON]] = PENDING, origin, 0
-        rows[:, COST] = [settings.sources[settings.source_names[source]].cost for source in sources]
-        # While the points were being chosen, a result may have come in dearer than expected.
-        totals = self.records.rows[:, COST].sum() + rows[:, COST].cumsum()
-        rows = rows[: sum(affordable(total, settings.budget) for total in totals)]
-        return [self.trial(run) for run in self._append(rows)]
-
     def tell(self, run: int, result: Any, reason: str, cost: float | None, seconds: float | None) -> None:
-        row, outputs = self.records.rows[run].copy(), self.layout.outputs
-        source = self.layout.header.labels["run_source"][int(row[SOURCE])]
-        told = read_result(result, tuple(self.settings.outputs), self.settings.gives(source))
-        (results,), (remark,) = screen(told[None], self.settings.outputs)
-        if row[STATUS] in (DONE, FAILED) and np.array_equal(row[outputs], results, equal_nan=True):
-            return
+        row, fields = self.records.rows[run].copy(), self.layout.results
+        told = read_result(self.settings, self._source(run), result)
+        if row[STATUS] in (DONE, FAILED, EXCLUDED):
+            # Outputs that were filled in since do not make a repeated call differ.
+            differs = (row[fields] != told.numbers[0]) & ~np.isnan(told.numbers[0])
+            if not differs.any() and told.empty[0] == np.isnan(row[fields]).all():
+                return
         if row[STATUS] == DONE:
-            stored = dict(zip(self.settings.outputs, row[outputs].tolist(), strict=True))
             raise DoeError(
-                f"Trial {run} already has the result {stored}, not {result!r:.200}. {WAYS_ON[DONE]}"
+                f"Trial {run} already has the result {self._shown(row)}, not {result!r:.200}. {WAYS_ON[DONE]}"
             )
-        self._require(run, "told a result", PENDING)
-        row[outputs] = results
-        self._end(run, row, FAILED if np.isnan(results).all() else DONE, reason or remark, cost, seconds)
+        self._require_open(run, "told a result")
+        row[fields] = told.numbers[0]
+        self._end(run, row, FAILED if told.empty[0] else DONE, reason or told.remarks[0], cost, seconds, told)
 
     def fail(self, run: int, reason: str, cost: float | None, seconds: float | None) -> None:
-        if self._require(run, "failed", PENDING, FAILED) == PENDING:
+        if self.records.rows[run, STATUS] != FAILED:
+            self._require_open(run, "failed")
             self._end(run, self.records.rows[run].copy(), FAILED, reason, cost, seconds)
 
+    def fill(self, run: int, result: Mapping[str, Any]) -> None:
+        self._require(run, "given more results", DONE)
+        row, fields = self.records.rows[run].copy(), self.layout.results
+        told = read_result(self.settings, self._source(run), result)
+        given, lacked = ~np.isnan(told.numbers[0]), np.isnan(row[fields])
+        if (row[fields] != told.numbers[0])[given & ~lacked].any():
+            raise DoeError(
+                f"Trial {run} already has the result {self._shown(row)}, not {result!r:.200}. {WAYS_ON[DONE]}"
+            )
+        if (given & lacked).any():
+            row[fields] = np.where(lacked, told.numbers[0], row[fields])
+            self.records.write(np.array([run]), row[None], {run: told.arrays.get(0, {})})
+
+    def amend(self, run: int, inputs: Mapping[str, Any]) -> None:
+        self._require(run, "given other inputs", PENDING)
+        space, layout, row = self.settings.space, self.layout, self.records.rows[run : run + 1]
+        for name in inputs.keys() - space.inputs.keys():
+            raise DoeError(unknown("input", name, space.names))
+        moved = layout.rows(space.values(self.trial(run).inputs | dict(inputs)), layout.sources(row))
+        self._change([run], dict(zip(layout.inputs, moved[0, layout.inputs], strict=True)))
+
     def cancel(self, run: int) -> None:
-        if self._require(run, "cancelled", PENDING, FAILED, CANCELLED) != CANCELLED:
-            self._change(run, {STATUS: CANCELLED, COST: 0})
+        self._require(run, "cancelled", PENDING, QUEUED, FAILED, CANCELLED)
+        self._change([run], {STATUS: CANCELLED, COST: 0})
+
+    def release(self, run: int) -> None:
+        if self._require(run, "released", PENDING, QUEUED, CANCELLED) == PENDING:
+            status = QUEUED if self.records.rows[run, ORIGIN] == FROM_QUEUE else CANCELLED
+            self._change([run], {STATUS: status, COST: 0})
 
     def retry(self, run: int, *, driven: bool) -> None:
         if self._require(run, "retried", PENDING, FAILED) == FAILED:
             self._change(
-                run, {STATUS: PENDING, REASON: 0, SECONDS: math.nan} | ({ORIGIN: DRIVEN} if driven else {})
+                [run], {STATUS: PENDING, REASON: 0, SECONDS: math.nan} | ({ORIGIN: DRIVEN} if driven else {})
             )
 
-    def add(self, batch: Batch) -> int:
-        """Enter the runs that are not yet known, and return their number."""
-        results, remarks = screen(batch.results, self.settings.outputs)
-        rows = self.layout.rows(batch.values, batch.sources)
-        rows[:, self.layout.outputs] = results
-        rows[:, STATUS] = np.where(np.isnan(results).all(axis=1), FAILED, DONE)
-        rows[:, [ORIGIN, COST]] = ADDED, 0
-        new = self._unseen(rows)
-        if unusable := [row for row in new if remarks[row] and rows[row, STATUS] == DONE]:
-            logger.warning("%d added runs have unusable outputs. %s", len(unusable), remarks[unusable[0]])
-        texts = [_storable(batch.reasons[row] or remarks[row]) for row in new]
-        rows = rows[new]
-        rows[:, REASON] = self.records.message_codes(texts)
-        return len(self._append(rows))
+    def exclude(self, runs: list[int], reason: str) -> None:
+        runs = [run for run in runs if self._require(run, "excluded", DONE, FAILED, EXCLUDED) != EXCLUDED]
+        if runs:
+            self._forget_errors()
+            self._change(runs, {STATUS: EXCLUDED, self.layout.exclusion: self.message_codes([reason])[0]})
 
-    def _unseen(self, rows: Array) -> list[int]:
-        """The positions of the rows that repeat neither a finished run nor an earlier row."""
-        stored = self.records.rows
-        stored = stored[np.isin(stored[:, STATUS], (DONE, FAILED))]
-        both = np.concatenate([stored, rows])[:, [SOURCE, *self.layout.inputs, *self.layout.outputs]]
-        # Rows are compared as bytes, so each NaN and each zero needs the same bits.
-        both = np.ascontiguousarray(np.where(np.isnan(both), np.nan, both + 0.0))
-        _, first = np.unique(both.view(f"V{both.shape[1] * both.itemsize}"), return_index=True)
-        new: list[int] = np.sort(first[first >= len(stored)] - len(stored)).tolist()
-        return new
+    def include(self, runs: list[int]) -> None:
+        runs = [run for run in runs if self._require(run, "included", DONE, FAILED, EXCLUDED) == EXCLUDED]
+        if runs:
+            self._forget_errors()
+            empty = np.isnan(self.records.rows[runs][:, self.layout.outputs]).all(axis=1)
+            self._change(runs, {STATUS: np.where(empty, FAILED, DONE), self.layout.exclusion: math.nan})
 
-    def _append(self, rows: Array) -> range:
-        start = len(self.records.rows)
-        if start + len(rows) > limits.RUNS:
-            raise DoeError(f"A campaign holds up to {limits.RUNS:,} runs. Give fewer than {len(rows):,}.")
-        if len(rows):
-            self.records.write(start, rows)
-        return range(start, start + len(rows))
+    def message_codes(self, reasons: Iterable[object]) -> list[int]:
+        return self.records.message_codes([_storable(reason) for reason in reasons])
+
+    def _forget_errors(self) -> None:
+        self.records.set_note(
+            "verdict", self.records.note("verdict") | {"errors": {}, "accuracy": {}, "reason": None}
+        )
+
+    def _source(self, run: int) -> str:
+        return str(self.layout.header.labels["run_source"][int(self.records.rows[run, SOURCE])])
+
+    def _shown(self, row: Array) -> dict[str, Any]:
+        stored = zip(self.settings.measured, row[self.layout.outputs].tolist(), strict=True)
+        return {
+            name: "[...]" if name in self.settings.arrays and value >= 0 else value for name, value in stored
+        }
 
     def _require(self, run: int, action: str, *allowed: int) -> int:
         status = int(self.records.rows[run, STATUS])
@@ -197,22 +238,38 @@ class Ledger:
             raise DoeError(f"Trial {run} is {STATUSES[status]}, so it cannot be {action}. {WAYS_ON[status]}")
         return status
 
+    def _require_open(self, run: int, action: str) -> None:
+        """A run that new settings withdrew may have been under way, and its result is still worth having."""
+        if self.outcome(run) not in (("cancelled", OUTSIDE), ("cancelled", UNPAID)):
+            self._require(run, action, PENDING, QUEUED)
+
     def _end(
-        self, run: int, row: Array, status: int, reason: str, cost: float | None, seconds: float | None
+        self,
+        run: int,
+        row: Array,
+        status: int,
+        reason: str,
+        cost: float | None,
+        seconds: float | None,
+        told: Results | None = None,
     ) -> None:
+        if row[STATUS] != PENDING:
+            (row[COST],) = self.layout.costs(row[None])
         for field, name, given in ((COST, "cost", cost), (SECONDS, "seconds", seconds)):
             if given is not None:
                 amount = as_number(given)
                 if amount is None or not 0 <= amount < math.inf:
                     raise DoeError(f"{name} must be a finite number and not negative, not {given!r:.80}.")
                 row[field] = amount
-        row[[STATUS, REASON]] = status, *self.records.message_codes([_storable(reason)])
-        self.records.write(run, row[None])
+        row[[STATUS, REASON]] = status, *self.message_codes([reason])
+        self.records.write(np.array([run]), row[None], {run: told.arrays.get(0, {})} if told else {})
 
-    def _change(self, run: int, fields: dict[int, float]) -> None:
-        row = self.records.rows[run].copy()
-        row[list(fields)] = list(fields.values())
-        self.records.write(run, row[None])
+    def _change(self, runs: list[int], fields: Mapping[int, Any]) -> None:
+        rows = self.records.rows[runs]
+        for field, values in fields.items():
+            rows[:, field] = values
+        if not np.array_equal(rows, self.records.rows[runs], equal_nan=True):
+            self.records.write(np.array(runs), rows)
 
 
 def _storable(reason: object) -> str:

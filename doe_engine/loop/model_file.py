@@ -52,7 +52,8 @@ def read_model(path: str | os.PathLike[str], plugins: Iterable[object]) -> tuple
                     f"The model {path} has format {header['format']}, and this doe-engine reads up to "
                     f"format {FORMAT}. Upgrade doe-engine."
                 )
-            history = History(**{name: archive[name] for name in ARRAYS}, spent=header["spent"])
+            arrays: dict[str, Any] = {name: archive[name] for name in ARRAYS}
+            history = History(**arrays, spent=header["spent"])
             settings, states = Settings.parse(header["settings"]), header["states"]
     except OSError as error:
         raise DoeError(f"Cannot read the model {path}: {error.strerror}.") from None

@@ -11,9 +11,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from doe_engine.design.problem import Mask, Proposal
+from doe_engine.design.problem import Indices, Mask, Proposal
 from doe_engine.design.progress import is_accurate
 from doe_engine.errors import DoeError, SpecError
+from doe_engine.loop.entering import hand_out, next_in_queue
 from doe_engine.loop.layout import Layout
 from doe_engine.loop.ledger import Ledger
 from doe_engine.loop.model import Model
@@ -23,7 +24,7 @@ from doe_engine.spec import limits
 from doe_engine.spec.settings import Settings
 from doe_engine.spec.trial import Trial
 from doe_engine.store.records import ASKED
-from doe_engine.store.status import basis, failing, summarise
+from doe_engine.store.status import basis, excluded_ids, failing, is_queue_open, summarise
 
 SPARE_THE_MEMORY = ("budget", "stop")
 """When any other setting changes, what the planner remembers no longer holds."""
@@ -71,13 +72,22 @@ class Planning:
                 with self._ledger.current():
                     if origin == ASKED and failing(self._records):
                         return []
-                    before = self._snapshot()
-                allowed = _allowed(before.settings, sources)
-                proposal = before.planner.propose(before.history, before.memory, int(count), allowed)
+                    allowed = _allowed(self._ledger.settings, sources)
+                    queued = next_in_queue(self._ledger, int(count), allowed)
+                    if len(queued) == count:
+                        return hand_out(self._ledger, queued, origin)
+                    before, rests_on = self._snapshot(queued), basis(self._records.rows)
+                    excluded = excluded_ids(self._records.rows)
+                proposal = before.planner.propose(
+                    before.history, before.memory, int(count) - len(queued), allowed
+                )
                 with self._ledger.current():
-                    # Another process may have resumed the campaign with other bounds meanwhile.
-                    if self._ledger.settings is before.settings:
-                        trials = self._enter(before, proposal, origin, final=bool(allowed.all()))
+                    # Another process may have resumed the campaign with other bounds, or excluded a run.
+                    if self._ledger.settings is before.settings and excluded == excluded_ids(
+                        self._records.rows
+                    ):
+                        final = bool(allowed.all()) and rests_on == basis(self._records.rows)
+                        trials = self._enter(before, proposal, queued, origin, final=final)
                         break
         if not trials and self.standing().done:
             self.assess()
@@ -88,6 +98,8 @@ class Planning:
             now, status = self._snapshot(), summarise(self._records)
             revision, shortfall = self._shortfall
             passing = shortfall if revision == self._records.revision else None
+            if is_queue_open(self._records) and not status.reason:
+                return Standing(False, passing)
         reason = now.planner.exhausted(now.history, now.memory) or status.reason
         if reason and (pending := status.counts["pending"]):
             return Standing(False, f"{reason.rstrip('.')}. Runs still pending: {pending}.")
@@ -101,52 +113,76 @@ class Planning:
     def model(self) -> Model:
         with self._ledger.current():
             if self._model is None or self._model[0] != self._records.revision:
-                self._model = self._records.revision, Model(self._snapshot())
+                now = self._snapshot()
+                # A model outlives its store, so it holds its fields from the start.
+                history = replace(now.history, fields=dict(now.history.fields))
+                self._model = self._records.revision, Model(replace(now, history=history))
             return self._model[1]
 
     def assess(self) -> dict[str, float]:
         """Estimate the errors afresh, and store them with the reason for stopping, if there is one."""
         with self._ledger.current():
             now, rests_on = self._snapshot(), basis(self._records.rows)
+            excluded = excluded_ids(self._records.rows)
         errors = now.planner.assess(now.history, now.memory)
         reason = now.planner.exhausted(now.history, now.memory)
         with self._ledger.current():
-            if self._ledger.settings is now.settings:
+            if self._ledger.settings is now.settings and excluded == excluded_ids(self._records.rows):
                 self._note(errors=errors, **({"reason": reason, "basis": rests_on} if reason else {}))
         return errors
 
-    def _snapshot(self) -> Snapshot:
+    def _snapshot(self, queued: Indices | None = None) -> Snapshot:
         layout = self._ledger.layout
         if layout is not self._layout:
             self._planner = make_planner(layout.settings, self._registry)
-            shaping = [value for key, value in layout.header.settings.items() if key not in SPARE_THE_MEMORY]
-            self._fingerprint = zlib.crc32(json.dumps(shaping).encode())
+            self._fingerprint = _fingerprint(layout.settings)
             self._layout = layout
         note = self._records.note("planner")
         memory = note.get("memory", {})
-        if note.get("fingerprint") != self._fingerprint:
+        # What the planner learnt rests on every run that taught it then.
+        shrunk = not set(excluded_ids(self._records.rows)) <= set(note.get("excluded", ()))
+        if shrunk or note.get("fingerprint") != self._fingerprint:
             memory = {"curve": memory["curve"]} if "curve" in memory else {}
-        return Snapshot(layout.settings, self._planner, make_history(self._records, layout), memory)
+        return Snapshot(layout.settings, self._planner, make_history(self._records, layout, queued), memory)
 
-    def _enter(self, before: Snapshot, proposal: Proposal, origin: int, *, final: bool) -> list[Trial]:
-        """Store a proposal. `final` says that no source was left out, so that its reason holds for all."""
+    def _enter(
+        self, before: Snapshot, proposal: Proposal, queued: Indices, origin: int, *, final: bool
+    ) -> list[Trial]:
+        """Store a proposal. `final` says that it saw every source and run, so that its reason holds."""
         records, memory = self._records, proposal.memory
-        rows, cancelled = basis(records.rows)
-        unchanged = rows - cancelled == len(before.history.ids)
+        rows, *withdrawn = basis(records.rows)
         # The runs go last: if a note cannot be written, no trial is left pending that nobody was given.
-        records.set_note("planner", {"fingerprint": self._fingerprint, "memory": memory})
+        records.set_note(
+            "planner",
+            {"fingerprint": self._fingerprint, "excluded": excluded_ids(records.rows), "memory": memory},
+        )
         verdict: dict[str, Any] = {"reason": None} if len(proposal.X) else {}
-        if final and unchanged and proposal.reason and not proposal.waiting:
-            verdict = {"reason": proposal.reason, "basis": [rows + len(proposal.X), cancelled]}
+        if final and proposal.reason and not proposal.waiting:
+            verdict = {"reason": proposal.reason, "basis": [rows + len(proposal.X), *withdrawn]}
         if memory != before.memory:
             verdict |= {"errors": memory.get("errors", {}), "curve": memory.get("curve", [])}
         self._note(**verdict)
-        trials = self._ledger.enter(before.settings.space.exact(proposal.X), proposal.sources, origin)
+        trials = hand_out(
+            self._ledger, queued, origin, (before.settings.space.exact(proposal.X), proposal.sources)
+        )
         self._shortfall = records.revision, proposal.reason
         return trials
 
     def _note(self, **entries: Any) -> None:
         self._records.set_note("verdict", self._records.note("verdict") | entries)
+
+
+def _fingerprint(settings: Settings) -> int:
+    """Of the settings that shape what the planner learns. A formula does only where the goal names it."""
+    shaping = {key: value for key, value in settings.dump().items() if key not in SPARE_THE_MEMORY}
+    served = [
+        settings.formulas[name] for name in settings.goal.outputs(settings) if name in settings.formulas
+    ]
+    used = {*settings.measured, *(step for formula in served for step in formula.steps)}
+    shaping["outputs"] = {
+        name: each | {"unit": None} for name, each in shaping["outputs"].items() if name in used
+    }
+    return zlib.crc32(json.dumps(shaping).encode())
 
 
 def _allowed(settings: Settings, sources: Sequence[str] | None) -> Mask:

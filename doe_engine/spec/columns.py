@@ -58,8 +58,23 @@ def as_number(value: Any) -> float | None:
         return None
 
 
-def named_columns(table: Any, expected: Sequence[str]) -> dict[str, Column] | None:
-    """The table's columns by name, all of one length, or None if they have no names."""
+def is_gap(value: Any) -> bool:
+    """Whether it is one value that marks what is missing."""
+    number = as_number(value)
+    return number is not None and bool(np.isnan(number))
+
+
+def as_numbers(values: Any) -> Array | None:
+    """An array of any shape as floats, with NaN for gaps. None if it is ragged or holds other things."""
+    try:
+        array = _array(values)
+        return numbers("", array.reshape(-1)).reshape(array.shape)
+    except DoeError:
+        return None
+
+
+def columns_by_name(table: Any, expected: Sequence[str]) -> dict[str, Any] | None:
+    """The table's columns as they were given, or None if they have no names."""
     if isinstance(table, list | tuple) and table and all(isinstance(row, Mapping) for row in table):
         names = dict.fromkeys(name for row in table for name in row)
         table = {name: [row.get(name) for row in table] for name in names}
@@ -72,14 +87,17 @@ def named_columns(table: Any, expected: Sequence[str]) -> dict[str, Column] | No
     elif hasattr(table, "keys") and hasattr(table, "ndim") and not any(name in table for name in expected):
         return None  # A pandas series that is a frame's column, not its row.
     keys = [key for key in table.keys() if isinstance(key, str)] if hasattr(table, "keys") else []  # noqa: SIM118
-    if not keys:
-        return None
-    columns = {key: _array(table[key]) for key in keys}
-    lengths = {key: len(column) for key, column in columns.items() if column.ndim}
+    return {key: table[key] for key in keys} or None
+
+
+def flattened(columns: Mapping[str, Any], names: Sequence[str], length: int = 1) -> dict[str, Column]:
+    """Those of the named columns that are there, all of one length. A single value stands for a column."""
+    arrays = {name: _array(columns[name]) for name in names if name in columns}
+    lengths = {name: len(column) for name, column in arrays.items() if column.ndim}
     if len(set(lengths.values())) > 1:
         raise DoeError(f"The columns differ in length: {lengths}. Give one value for each row in each.")
-    length = next(iter(lengths.values()), 1)
-    return {key: _flat(key, column, length) for key, column in columns.items()}
+    length = next(iter(lengths.values()), length)
+    return {name: _flat(name, column, length) for name, column in arrays.items()}
 
 
 def ordered_columns(table: Any, *layouts: Sequence[str]) -> dict[str, Column]:

@@ -6,21 +6,21 @@ import logging
 import math
 import os
 import re
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
-from itertools import compress
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from doe_engine.errors import DoeError, unknown
 from doe_engine.spec.columns import CellError, Column
+from doe_engine.spec.csv_arrays import read_entries, read_list
 from doe_engine.spec.csv_writer import unguard
 from doe_engine.spec.inputs import options_of
-from doe_engine.spec.outputs import has_ended
 from doe_engine.spec.sheet import Sheet, spelling
 from doe_engine.spec.space import Space
+from doe_engine.spec.trial import has_ended
 
 if TYPE_CHECKING:
     from doe_engine.spec.settings import Settings
@@ -38,7 +38,7 @@ GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}([.,' ’\u00a0\u202f])\d{3}(\1\d{3})*(?
 class ImportedRuns:
     """For `campaign.add(columns, source=sources, reasons=reasons)`."""
 
-    columns: dict[str, Column]
+    columns: dict[str, Any]
     sources: list[str]
     reasons: list[str]
 
@@ -48,10 +48,14 @@ def read_points(
     space: Space,
     rename: Mapping[str, str] | None = None,
     decimal: str | None = None,
+    outputs: Sequence[str] = (),
 ) -> dict[str, Column]:
-    """Every input's column, with constants filled in. `rename` maps the file's names to the campaign's."""
-    sheet = Sheet(path, space.varying, _constants(space), rename or {})
-    return _read_columns(sheet, space, (), decimal)
+    """Every input's column, with constants filled in, and those of the `outputs` that the file has.
+
+    `rename` maps the file's names to the campaign's.
+    """
+    sheet = Sheet(path, space.varying, [*_constants(space), *outputs], rename or {})
+    return _read_columns(sheet, space, outputs, _decimal_mark(sheet, space, outputs, decimal))
 
 
 def read_runs(
@@ -67,25 +71,33 @@ def read_runs(
     if source is not None and source_column is not None:
         raise DoeError("Name either the source or its column, not both.")
     renamed = {**(rename or {}), **({source_column: "run_source"} if source_column else {})}
-    optional = [*_constants(space), *settings.outputs, "run_source", "run_status", "run_reason"]
-    sheet = Sheet(path, space.varying, optional, renamed)
-    if not sheet.cells.keys() & settings.outputs.keys():
+    required = [name for name in space.varying if space.inputs[name].was is None]
+    others = [name for name in space.names if name not in required]
+    optional = [*others, *settings.result_names(), "run_source", "run_status", "run_reason"]
+    sheet = Sheet(path, required, optional, renamed, settings.arrays)
+    if not {*sheet.cells, *sheet.entries}.intersection(settings.measured):
         raise sheet.error(
-            sheet.header_line, f"No column is named as an output: {', '.join(settings.outputs)}."
+            sheet.header_line, f"No column is named as an output: {', '.join(settings.measured)}."
         )
+    statuses = {}
     if "run_status" in sheet.cells:
-        ended = [has_ended(status) for status in sheet.cells["run_status"]]
-        sheet.lines = list(compress(sheet.lines, ended))
-        sheet.cells = {name: list(compress(cells, ended)) for name, cells in sheet.cells.items()}
-    columns = _read_columns(sheet, space, settings.outputs, decimal)
+        sheet.keep([has_ended(status.strip()) for status in sheet.cells["run_status"]])
+        statuses["run_status"] = np.array(
+            [status.strip() for status in sheet.cells["run_status"]], dtype=object
+        )
+    mark = _decimal_mark(sheet, space, settings.result_numbers, decimal)
+    columns: dict[str, Any] = _read_columns(sheet, space, settings.result_numbers, mark) | statuses
+    columns |= read_entries(sheet, settings.arrays, partial(_number, mark))
+    for name in sheet.cells.keys() & {*settings.arrays, *settings.scope.axes}:
+        columns[name] = _convert(sheet, name, lambda text: read_list(partial(_number, mark), text.strip()))
     sources = _read_sources(sheet, settings, source)
     if absent := {name for each in set(sources) for name in settings.gives(each)} - columns.keys():
         logger.warning("%s has no column for %s, which is left missing.", path, ", ".join(sorted(absent)))
     gap = np.full(len(sheet.lines), np.nan)
     return ImportedRuns(
-        dict.fromkeys(settings.outputs, gap) | columns,
+        dict.fromkeys(settings.measured, gap) | columns,
         sources,
-        [unguard(reason) for reason in sheet.cells.get("run_reason", [""] * len(sheet.lines))],
+        [unguard(reason.strip()) for reason in sheet.cells.get("run_reason", [""] * len(sheet.lines))],
     )
 
 
@@ -100,7 +112,7 @@ def _read_sources(sheet: Sheet, settings: Settings, source: str | None) -> list[
 
         def read_source(text: str) -> str:
             if (name := spelling(text, settings.sources)) is None:
-                raise ValueError(unknown("source", text, settings.sources))
+                raise ValueError(unknown("source", text.strip(), settings.sources))
             return name
 
         return _convert(sheet, "run_source", cache(read_source))
@@ -113,15 +125,15 @@ def _read_sources(sheet: Sheet, settings: Settings, source: str | None) -> list[
     return [settings.target] * len(sheet.lines)
 
 
-def _read_columns(
-    sheet: Sheet, space: Space, outputs: Collection[str], decimal: str | None
-) -> dict[str, Column]:
+def _options(sheet: Sheet, space: Space, outputs: Collection[str]) -> dict[str, tuple[Any, ...] | None]:
+    """For each column of single values, the options that it may hold, or None for plain numbers."""
     options = {name: options_of(kind) for name, kind in space.inputs.items()} | dict.fromkeys(outputs)
-    options = {name: known for name, known in options.items() if name in sheet.cells}
-    numeric = [name for name, known in options.items() if not any(isinstance(o, str) for o in known or ())]
-    mark = _decimal_mark(sheet, numeric, decimal)
+    return {name: known for name, known in options.items() if name in sheet.cells}
+
+
+def _read_columns(sheet: Sheet, space: Space, outputs: Collection[str], mark: str) -> dict[str, Column]:
     columns: dict[str, Column] = {}
-    for name, known in options.items():
+    for name, known in _options(sheet, space, outputs).items():
         if known:
             columns[name] = np.array(
                 _convert(sheet, name, cache(partial(_option, known, mark))), dtype=object
@@ -129,9 +141,10 @@ def _read_columns(
         else:
             columns[name] = np.array(_convert(sheet, name, partial(_number, mark)), dtype=np.float64)
     try:
-        return columns | space.columns(space.values(columns))
+        inputs = space.columns(space.values(space.with_former(columns)))
+        return inputs | {name: column for name, column in columns.items() if name not in inputs}
     except CellError as error:
-        text = sheet.cells[error.column][error.row]
+        text = sheet.cells[error.column][error.row].strip()
         problem = f"Give {error.wanted}, not {repr(text[:80]) if text else 'an empty cell'}."
         raise sheet.error(sheet.lines[error.row], problem, error.column) from None
 
@@ -146,23 +159,32 @@ def _convert(sheet: Sheet, name: str, read: Callable[[str], Any]) -> list[Any]:
     return values
 
 
-def _decimal_mark(sheet: Sheet, numeric: list[str], decimal: str | None) -> str:
+def _numeric_cells(
+    sheet: Sheet, space: Space, outputs: Collection[str]
+) -> Iterator[tuple[int, str | None, str]]:
+    """The line, the column unless it is an array's entry, and the text."""
+    options = _options(sheet, space, outputs)
+    numeric = [name for name, known in options.items() if not any(isinstance(o, str) for o in known or ())]
+    for row, line in enumerate(sheet.lines):
+        yield from ((line, name, sheet.cells[name][row].strip()) for name in numeric)
+        yield from ((line, None, text.strip()) for rows in sheet.entries.values() for text in rows[row])
+
+
+def _decimal_mark(sheet: Sheet, space: Space, outputs: Collection[str], decimal: str | None) -> str:
     """The mark of the first number that can be read in only one way."""
     if decimal is not None:
         if decimal not in MARK_NAMES:
             raise DoeError(f"The decimal mark is '.' or ',', not {decimal!r}.")
         return decimal
     doubt = None
-    for row, line in enumerate(sheet.lines):
-        for name in numeric:
-            text = sheet.cells[name][row]
-            readings = [mark for mark in MARK_NAMES if _parse(text, mark) is not None]
-            if len(readings) == 1:
-                return readings[0]
-            # 1.234 is a plain decimal, except in the files of spreadsheets that write decimal commas.
-            suspect = "," in text or ("." in text and sheet.delimiter == ";")
-            if readings and suspect and not doubt:
-                doubt = line, name, text
+    for line, name, text in _numeric_cells(sheet, space, outputs):
+        readings = [mark for mark in MARK_NAMES if _parse(text, mark) is not None]
+        if len(readings) == 1:
+            return readings[0]
+        # 1.234 is a plain decimal, except in the files of spreadsheets that write decimal commas.
+        suspect = "," in text or ("." in text and sheet.delimiter == ";")
+        if readings and suspect and not doubt:
+            doubt = line, name, text
     if doubt:
         line, name, text = doubt
         raise sheet.error(
@@ -175,7 +197,7 @@ def _decimal_mark(sheet: Sheet, numeric: list[str], decimal: str | None) -> str:
 
 def _parse(text: str, mark: str) -> float | None:
     """A number with this decimal mark, which may have grouped thousands or Fortran's exponent."""
-    text = text.replace("−", "-").lower().replace("d", "e")
+    text = text.strip().replace("−", "-").lower().replace("d", "e")
     if (grouped := GROUPED.match(text)) and grouped[1] != mark:
         text = text.replace(grouped[1], "")
     if "_" in text or ("," if mark == "." else ".") in text:
@@ -189,7 +211,7 @@ def _parse(text: str, mark: str) -> float | None:
 def _number(mark: str, text: str) -> float:
     if (value := _parse(text, mark)) is not None:
         return value
-    if text.casefold() in GAPS:
+    if (text := text.strip()).casefold() in GAPS:
         return math.nan
     raise ValueError(
         f"{text[:80]!r} is not a number with a decimal {MARK_NAMES[mark]}, as this file's numbers are. "
@@ -204,4 +226,4 @@ def _option(options: tuple[Any, ...], mark: str, text: str) -> Any:
     if name is not None:
         return spelt[name]
     number = _parse(text, mark)
-    return text if number is None else number
+    return text.strip() if number is None else number

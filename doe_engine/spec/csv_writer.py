@@ -10,18 +10,33 @@ from typing import Any, TextIO
 
 import numpy as np
 
+from doe_engine.spec.axes import Axes, entry_titles
+
 # A spreadsheet that splits at semicolons or tabs also starts cells in the middle of a quoted text.
 CELL_START = r"(^|[;\t\r\n])"
 FORMULA = r"""(?=['" ]*[-=+@＝＋－＠])"""
 UNGUARDED, GUARDED = re.compile(CELL_START + FORMULA), re.compile(f"{CELL_START}'{FORMULA}")
 
 
-def write_csv(columns: Mapping[str, Any], stream: TextIO) -> None:
-    """Write named columns. Numbers keep every digit, NaN is left blank, and no text can be a formula."""
+def write_csv(columns: Mapping[str, Any], stream: TextIO, axes: Mapping[str, Axes] | None = None) -> None:
+    """Write named columns. Numbers keep every digit, NaN is left blank, and no text can be a formula.
+
+    Those that have `axes` come last, with a column for each entry.
+    """
+    axes = axes or {}
+    plain = {
+        name: np.asarray(cells, dtype=object).tolist() for name, cells in columns.items() if name not in axes
+    }
     writer = csv.writer(stream, lineterminator="\n")
-    writer.writerow(map(_cell, columns))
-    cells = [map(_cell, np.asarray(column, dtype=object).tolist()) for column in columns.values()]
-    writer.writerows(zip(*cells, strict=True))
+    # Only quotes keep the space at the start of a text.
+    quoting = csv.writer(stream, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC)
+    writer.writerow(
+        map(_cell, [*plain, *(title for name in axes for title in entry_titles(name, axes[name]))])
+    )
+    for row, cells in enumerate(zip(*plain.values(), strict=True)):
+        spaced = any(isinstance(cell, str) and cell.startswith(" ") for cell in cells)
+        entries = (entry for name in axes for entry in columns[name][row].reshape(-1).tolist())
+        (quoting if spaced else writer).writerow(map(_cell, [*cells, *entries]))
 
 
 def unguard(text: str) -> str:

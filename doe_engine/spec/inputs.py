@@ -13,7 +13,7 @@ from pydantic import Field, PlainValidator, model_validator
 
 from doe_engine.errors import Keys, SpecError
 from doe_engine.spec import limits
-from doe_engine.spec.columns import Array, Column, as_number, numbers, require
+from doe_engine.spec.columns import Array, CellError, Column, as_number, numbers, require
 from doe_engine.spec.validation import AnyCase, Declared, Number, Whole, validate
 
 Scale = Annotated[Literal["linear", "log"], AnyCase]
@@ -29,13 +29,19 @@ def _option(value: object) -> object:
 Option = Annotated[Any, PlainValidator(_option)]
 
 
-class Continuous(Declared):
-    """Any number between two bounds: one column, linear in the value or in its logarithm."""
+class Kind(Declared):
+    """What every kind of input has."""
+
+    was: Annotated[Any, PlainValidator(lambda value: None if value is None else _option(value))] = None
+    """Its value in the runs that were made before it was an input."""
+
+
+class Range(Declared):
+    """Two bounds, and the scale between them."""
 
     low: Number
     high: Number
     scale: Scale = "linear"
-    type: Annotated[Literal["continuous", "integer"], AnyCase] = "continuous"
 
     @model_validator(mode="after")
     def _check_bounds(self) -> Self:
@@ -47,6 +53,12 @@ class Continuous(Declared):
         if self.scale == "log" and self.low <= 0:
             raise ValueError(f"A log scale cannot start at {self.low}. Give a lower bound above zero.")
         return self
+
+
+class Continuous(Kind, Range):
+    """Any number between two bounds: one column, linear in the value or in its logarithm."""
+
+    type: Annotated[Literal["continuous", "integer"], AnyCase] = "continuous"
 
     @property
     def width(self) -> int:
@@ -130,7 +142,7 @@ class Integer(Continuous):
         return np.arange(self.low, self.high + 1, dtype=np.float64)
 
 
-class Choices(Declared):
+class Choices(Kind):
     """One of several options that have no order: a column for each, which is 1 where it is chosen."""
 
     choices: Annotated[tuple[Option, ...], Field(min_length=1, max_length=limits.CHOICES)]
@@ -172,7 +184,7 @@ class Choices(Declared):
         return np.arange(self.width, dtype=np.float64)
 
 
-class Constant(Declared):
+class Constant(Kind):
     """An input that is passed to every run unchanged. It has no column."""
 
     value: Option
@@ -229,11 +241,25 @@ def parse_input(declared: object, keys: Keys) -> Input:
             f"{declared!r:.80} declares no input. Give [low, high], {{low: 1, high: 8, scale: log}}, "
             "{low: 1, high: 8, type: integer}, {choices: [a, b]} or {value: 300}.",
         )
+    kind: Input
     if "choices" in declared:
-        return validate(Choices, declared, keys)
-    if "value" in declared:
-        return validate(Constant, declared, keys)
-    return validate(Integer if str(declared.get("type")).lower() == "integer" else Continuous, declared, keys)
+        kind = validate(Choices, declared, keys)
+    elif "value" in declared:
+        kind = validate(Constant, declared, keys)
+    else:
+        kind = validate(
+            Integer if str(declared.get("type")).lower() == "integer" else Continuous, declared, keys
+        )
+    try:
+        former_value(kind)
+    except CellError as error:
+        raise SpecError((*keys, "was"), f"Give {error.wanted}, not {kind.was!r}.") from None
+    return kind
+
+
+def former_value(kind: Input) -> float:
+    """`was` as a value, or NaN where there is none."""
+    return math.nan if kind.was is None else float(kind.values("was", np.array([kind.was], dtype=object))[0])
 
 
 def _options(options: tuple[Any, ...]) -> Column:

@@ -1,27 +1,58 @@
-"""Outputs, and reading the results that users give for them."""
+"""Outputs, and the names of what a run may give beside them."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Annotated, Any, Self
 
 import numpy as np
+from pydantic import Field, field_serializer, model_validator
 
-from doe_engine.errors import DoeError, unknown
-from doe_engine.spec.columns import Array, as_number
+from doe_engine.errors import DoeError, Keys
+from doe_engine.spec import limits
+from doe_engine.spec.axes import Axes, parse_axes, shape_of
+from doe_engine.spec.columns import Array, Column
 from doe_engine.spec.inputs import Scale
-from doe_engine.spec.validation import Declared
+from doe_engine.spec.validation import Declared, validate
+
+LARGEST_LEARNT = 1e100
+"""A larger result marks a solver's failure, and sums of such squares would overflow."""
 
 
 class Output(Declared):
-    """A result of a run. With `learn` false it is only recorded."""
+    """A result of a run, or a formula of results. With `learn` false it is only recorded."""
 
     scale: Scale = "linear"
     learn: bool = True
+    unit: Annotated[str, Field(max_length=limits.NAME_CHARACTERS)] | None = None
+    gradient: bool = False
+    """Whether runs may give its derivatives."""
+    axes: Any = Field(default_factory=dict)
+    """Each `Axis` by name. A formula's follow from its parts, and `Settings.axes` has them."""
+    formula: str | None = None
+
+    @model_validator(mode="after")
+    def _is_of_one_kind(self) -> Self:
+        if len(kinds := [key for key in ("formula", "axes", "gradient") if getattr(self, key)]) > 1:
+            raise ValueError(f"An output cannot have both {kinds[0]} and {kinds[1]}. Remove one.")
+        return self
+
+    @field_serializer("axes")
+    def _as_declared(self, axes: Axes) -> dict[str, Any]:
+        return {name: axis.declared for name, axis in axes.items()}
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """Of what one run gives."""
+        return shape_of(self.axes)
 
     def encode(self, values: Array) -> Array:
-        """To the scale on which it is learnt, with NaN for what a log scale cannot hold."""
-        return np.log(np.where(values > 0, values, np.nan)) if self.scale == "log" else values
+        """To the scale on which it is learnt, with NaN for what that scale cannot hold."""
+        fit = np.where(self.unfit(values), np.nan, values)
+        return np.log(fit) if self.scale == "log" else fit
+
+    def unfit(self, values: Array) -> Column:
+        """Which values its scale cannot hold."""
+        return values <= 0 if self.scale == "log" else abs(values) > LARGEST_LEARNT
 
     def encode_one(self, value: float) -> float:
         """Like `encode`, for a threshold."""
@@ -36,44 +67,23 @@ class Output(Declared):
         """Back to the user's units."""
         return np.exp(values) if self.scale == "log" else values
 
-
-def read_result(result: Any, names: Sequence[str], given: Sequence[str]) -> Array:
-    """One run's outputs in the order of `names`. `given` are those that its source is declared to give."""
-    if not hasattr(result, "keys"):
-        if result is not None and len(given) > 1 and not _is_nan(result):
-            raise DoeError(f"Give a dict with the outputs {', '.join(given)}, not {result!r:.80}.")
-        result = {given[0]: result}
-    row = np.full(len(names), np.nan)
-    for name, value in dict(result).items():
-        if name not in names:
-            raise DoeError(unknown("output", name, names))
-        number = as_number(value)
-        if number is None:
-            raise DoeError(f"The output {name!r} must be one real number, not {value!r:.80}.")
-        row[names.index(name)] = number
-    return row
+    def slope(self, values: Array) -> Array:
+        """The derivative of `encode`."""
+        return 1 / np.where(values > 0, values, np.nan) if self.scale == "log" else np.ones_like(values)
 
 
-def screen(results: Array, outputs: Mapping[str, Output]) -> tuple[Array, list[str]]:
-    """Turn infinite results into missing ones, and give each run the reason for what is not learnt."""
-    names = list(outputs)
-    infinite = np.isinf(results)
-    unfit = (results <= 0) & [output.scale == "log" and output.learn for output in outputs.values()]
-    remarks: dict[int, list[str]] = {}
-    for row, column in np.argwhere(infinite | unfit).tolist():
-        why = "infinite, so it counts as missing" if infinite[row, column] else "too low for its log scale"
-        remarks.setdefault(row, []).append(f"The output {names[column]} is {why}.")
-    reasons: list[str] = np.where(np.isnan(results).all(axis=1), "The run gave no output.", "").tolist()
-    for row, sentences in remarks.items():
-        reasons[row] = " ".join(sentences)
-    return np.where(infinite, np.nan, results), reasons
+def parse_output(declared: object, keys: Keys) -> Output:
+    """Check an output's declaration."""
+    if isinstance(declared, dict) and "axes" in declared:
+        axes = {} if declared["axes"] in (None, {}) else parse_axes(declared["axes"], (*keys, "axes"))
+        declared = declared | {"axes": axes}
+    return validate(Output, declared, keys)
 
 
-def has_ended(status: object) -> bool:
-    """Whether a row with this `run_status` is a run that was made, and so can be imported."""
-    return str(status).casefold() not in ("pending", "cancelled")
+def noise_name(output: str) -> str:
+    """Under which a run gives its own noise, and a prediction its uncertainty."""
+    return f"{output}_std"
 
 
-def _is_nan(value: Any) -> bool:
-    number = as_number(value)
-    return number is not None and bool(np.isnan(number))
+def derivative_name(output: str, by: str) -> str:
+    return f"d{output}/d{by}"

@@ -4,22 +4,30 @@ from __future__ import annotations
 
 import math
 import os
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Annotated, Any
 
 from pydantic import Field
 
 from doe_engine.errors import DoeError, SpecError, unknown
 from doe_engine.spec import limits
+from doe_engine.spec.axes import Axes
 from doe_engine.spec.csv_reader import read_points
-from doe_engine.spec.inputs import parse_input
-from doe_engine.spec.outputs import Output
+from doe_engine.spec.expressions import Scope
+from doe_engine.spec.formulas import Formula, parse_formulas
+from doe_engine.spec.goals import Goal, Learn, parse_goal
+from doe_engine.spec.inputs import Input, options_of, parse_input
+from doe_engine.spec.labelled import original_name
+from doe_engine.spec.outputs import Output, derivative_name, noise_name, parse_output
 from doe_engine.spec.space import Space
 from doe_engine.spec.validation import Declared, Number, Texts, Whole, plain, validate
 
 DEFAULT_SOURCE = "simulator"
-RUN_COLUMNS = ("run_id", "run_source", "run_status", "run_cost", "run_seconds", "run_reason", "run_origin")
+RUN_COLUMNS = tuple(
+    f"run_{word}" for word in ("id", "source", "status", "cost", "seconds", "reason", "origin", "exclusion")
+)
 
 
 class Source(Declared):
@@ -50,6 +58,7 @@ class Arguments(Declared):
     constraints: Annotated[Texts, Field(max_length=limits.CONSTRAINTS)] = ()
     candidates: Any = None
     stop: Any = None
+    goal: Any = None
 
 
 @dataclass(frozen=True)
@@ -65,6 +74,8 @@ class Settings:
     budget: float | None
     seed: int
     stop: Stop | None
+    goal: Goal
+    formulas: dict[str, Formula]
 
     @classmethod
     def parse(cls, arguments: Mapping[str, Any]) -> Settings:
@@ -80,14 +91,14 @@ class Settings:
             for name, declared in _named("inputs", outline.inputs, limits.INPUTS).items()
         }
         outputs = {
-            name: validate(Output, declared, ("outputs", name))
+            name: parse_output(declared, ("outputs", name))
             for name, declared in _named("outputs", outline.outputs, limits.OUTPUTS).items()
         }
         sources = {
             name: validate(Source, declared, ("sources", name))
             for name, declared in _named("sources", outline.sources, limits.SOURCES).items()
         }
-        _check_columns(inputs, outputs)
+        _check_names(inputs, outputs)
         if isinstance(candidates, str | os.PathLike):
             try:
                 candidates = read_points(candidates, Space(inputs))
@@ -103,8 +114,11 @@ class Settings:
             outline.budget,
             outline.seed,
             None if outline.stop is None else validate(Stop, outline.stop, ("stop",)),
+            parse_goal(outline.goal),
+            parse_formulas(inputs, outputs),
         )
         settings._check_sources()
+        settings.goal.check(settings)
         return settings
 
     def dump(self) -> dict[str, Any]:
@@ -124,14 +138,80 @@ class Settings:
                 "constraints": [constraint.text for constraint in space.constraints],
                 "candidates": candidates,
                 "stop": self.stop and self.stop.model_dump(),
+                "goal": None if self.goal == Learn() else self.goal.model_dump(),
             }
         )
         return data
 
-    @property
+    @cached_property
+    def measured(self) -> tuple[str, ...]:
+        """The outputs that runs give, which are all but the formulas."""
+        return tuple(name for name in self.outputs if name not in self.formulas)
+
+    @cached_property
+    def arrays(self) -> dict[str, Axes]:
+        """The axes of each measured output that has some."""
+        return {name: output.axes for name, output in self.outputs.items() if output.axes}
+
+    @cached_property
     def learnt(self) -> tuple[str, ...]:
-        """The outputs that are modelled."""
-        return tuple(name for name, output in self.outputs.items() if output.learn)
+        """The measured outputs of one number that are modelled: the columns of the planner's results."""
+        return tuple(name for name in self.measured if self.outputs[name].learn and name not in self.arrays)
+
+    @cached_property
+    def learnt_fields(self) -> tuple[str, ...]:
+        """The measured outputs with axes that are modelled."""
+        return tuple(name for name in self.arrays if self.outputs[name].learn)
+
+    @cached_property
+    def predicted(self) -> tuple[str, ...]:
+        """Both of those, and the formulas that use no other output, in the declared order."""
+        parts = {name: (name, *formula.outputs) for name, formula in self.formulas.items()}
+        return tuple(
+            name
+            for name in self.outputs
+            if all(self.outputs[part].learn for part in parts.get(name, (name,)))
+        )
+
+    def axes(self, output: str) -> Axes:
+        """Those of any output, a formula included. One number has none."""
+        axes: Axes = (self.formulas.get(output) or self.outputs[output]).axes
+        return axes
+
+    @cached_property
+    def scope(self) -> Scope:
+        """For an expression of the inputs and outputs."""
+        return Scope(self.space.inputs, {name: self.axes(name) for name in self.outputs})
+
+    @cached_property
+    def noises(self) -> dict[str, str]:
+        """By measured output of one number, the name under which a run may give its noise."""
+        return {name: noise_name(name) for name in self.measured if name not in self.arrays}
+
+    @cached_property
+    def derivatives(self) -> dict[str, dict[str, str]]:
+        """By output with a gradient and then by input that is a number, the derivative's name."""
+        return _derivatives(self.space.inputs, self.outputs)
+
+    @cached_property
+    def result_numbers(self) -> tuple[str, ...]:
+        """The names under which a run may give one number."""
+        slopes = [name for by_input in self.derivatives.values() for name in by_input.values()]
+        return (*self.noises, *self.noises.values(), *slopes)
+
+    @cached_property
+    def result_fields(self) -> tuple[str, ...]:
+        """What is stored of a run's result, with the measured outputs first."""
+        return tuple(dict.fromkeys([*self.measured, *self.result_numbers, *map(original_name, self.arrays)]))
+
+    def result_names(self, source: str | None = None) -> tuple[str, ...]:
+        """Every name that the result of a source, or of any, may hold."""
+        names: list[str] = []
+        for output in self.measured if source is None else self.gives(source):
+            steps = [name for name, axis in self.axes(output).items() if axis.ordered]
+            beside = steps if output in self.arrays else [self.noises[output]]
+            names += [output, *beside, *self.derivatives.get(output, {}).values()]
+        return tuple(dict.fromkeys(names))
 
     @property
     def source_names(self) -> tuple[str, ...]:
@@ -147,22 +227,26 @@ class Settings:
         return self.source_names.index(name)
 
     def gives(self, source: str) -> tuple[str, ...]:
-        """The outputs of a source."""
-        return self.sources[source].outputs or tuple(self.outputs)
+        """The outputs of a source, which are never formulas."""
+        return self.sources[source].outputs or self.measured
 
     def _check_sources(self) -> None:
         if self.target not in self.sources:
             raise SpecError(("target",), unknown("source", self.target, self.sources))
-        if not self.learnt:
-            raise SpecError(("outputs",), "No output is learnt. Remove `learn: false` from at least one.")
+        if not self.learnt + self.learnt_fields:
+            raise SpecError(
+                ("outputs",), "No output is learnt. Give one with no formula and no `learn: false`."
+            )
         for name, source in self.sources.items():
             keys = ("sources", name, "outputs")
             if source.outputs == ():
                 raise SpecError(keys, "The list is empty. Name an output, or leave the key out.")
             for output in self.gives(name):
+                if output in self.formulas:
+                    raise SpecError(keys, f"{output!r} is a formula, which no source gives. Leave it out.")
                 if output not in self.outputs:
                     raise SpecError(keys, unknown("output", output, self.outputs))
-        for output in self.learnt:
+        for output in self.learnt + self.learnt_fields:
             if output not in self.gives(self.target):
                 raise SpecError(
                     ("sources", self.target, "outputs"),
@@ -199,12 +283,42 @@ def _is_name(name: object) -> bool:
     return name.isprintable() and name == name.strip() and 0 < len(name) <= limits.NAME_CHARACTERS
 
 
-def _check_columns(inputs: Collection[str], outputs: Collection[str]) -> None:
-    """Refuse names that would collide in the tables of runs and of predictions."""
-    taken = dict.fromkeys(RUN_COLUMNS, "a column of the table of runs")
-    taken |= {f"{name}_std": f"the uncertainty of {name!r}" for name in outputs}
-    for key, role, names in (("inputs", "an input", inputs), ("outputs", "an output", outputs)):
-        for name in names:
-            if name in taken:
-                raise SpecError((key, name), f"The name {name!r} is taken by {taken[name]}. Choose another.")
-            taken[name] = role
+def _derivatives(inputs: Mapping[str, Input], outputs: Mapping[str, Output]) -> dict[str, dict[str, str]]:
+    numeric = [name for name, kind in inputs.items() if not options_of(kind)]
+    return {
+        name: {by: derivative_name(name, by) for by in numeric}
+        for name, output in outputs.items()
+        if output.gradient
+    }
+
+
+def _check_names(inputs: Mapping[str, Input], outputs: Mapping[str, Output]) -> None:
+    """Refuse names that would collide in results, or in the tables of runs and of predictions."""
+    slopes = [name for by_input in _derivatives(inputs, outputs).values() for name in by_input.values()]
+    if len(slopes) > limits.DERIVATIVES:
+        raise SpecError(
+            ("outputs",),
+            f"The gradients have {len(slopes):,} derivatives, and the limit is {limits.DERIVATIVES:,}.",
+        )
+    taken = dict.fromkeys(RUN_COLUMNS, "a column of the table of runs") | dict.fromkeys(
+        slopes, "a derivative"
+    )
+    taken |= {noise_name(name): f"the uncertainty of {name!r}" for name in outputs}
+    taken |= {original_name(name): f"the solver's own {name!r}" for name in outputs if outputs[name].axes}
+
+    def take(name: str, role: str, *keys: str) -> None:
+        if name in taken:
+            raise SpecError((*keys, name), f"The name {name!r} is taken by {taken[name]}. Choose another.")
+        taken[name] = role
+
+    for name in inputs:
+        take(name, "an input", "inputs")
+    for name in outputs:
+        take(name, "an output", "outputs")
+    axes: dict[str, object] = {}
+    for output, declared in outputs.items():
+        for name, axis in declared.axes.items():
+            # Outputs share an axis by declaring it alike.
+            if axes.get(name) != axis:
+                take(name, f"an axis of {output!r} that differs from this", "outputs", output, "axes")
+                axes[name] = axis

@@ -10,7 +10,8 @@ import io
 import os
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from itertools import islice
+from functools import cache
+from itertools import compress, islice
 
 from doe_engine.errors import DoeError, unknown
 from doe_engine.spec import limits
@@ -24,10 +25,16 @@ DELIMITERS = "\t,;| "
 """The tab is first, so that a file of one column may have decimal commas."""
 OPENING = 130_000
 """Characters in which the header is sought, which is under the csv module's limit for one cell."""
+ENTRY = re.compile(r"\[\s*\w+\s*=")
+"""Ends the output's name in a title such as `voltage[time=0.5]`."""
 
 
 class Sheet:
-    """`cells` holds the text of each column that was found, and `lines` the line of each row."""
+    """`cells` holds the text of each column that was found, and `lines` the line of each row.
+
+    Any of `arrays` may have a column for each entry: then `entry_titles` has their titles, and `entries` the
+    texts of each row.
+    """
 
     def __init__(
         self,
@@ -35,19 +42,33 @@ class Sheet:
         required: Sequence[str],
         optional: Sequence[str],
         rename: Mapping[str, str],
+        arrays: Collection[str] = (),
     ) -> None:
         self.path = path
         # A stray byte in a title or a remark does no harm. In a name or a number, it fails to match.
         self._text = read_text(path, limits.CSV_BYTES, errors="replace")
         self._names = [*required, *optional]
         self._rename = rename
+        self._arrays = arrays
         for name in rename.values():
             if name not in self._names:
                 raise DoeError(unknown("column to rename to", name, self._names))
         self.delimiter, self.header_line, self.header = self._find_header(required)
         self._positions = self._match(self.header)
+        self._entry_positions = self._match_entries(self.header)
+        self.entry_titles = {
+            name: [unguard(self.header[position].strip()) for position in positions]
+            for name, positions in self._entry_positions.items()
+        }
         self.lines: list[int] = []
+        self.entries: dict[str, list[list[str]]] = {name: [] for name in self._entry_positions}
         self.cells = self._read_body()
+
+    def keep(self, rows: Sequence[bool]) -> None:
+        """Forget the other rows."""
+        self.lines = list(compress(self.lines, rows))
+        self.cells = {name: list(compress(cells, rows)) for name, cells in self.cells.items()}
+        self.entries = {name: list(compress(cells, rows)) for name, cells in self.entries.items()}
 
     def error(self, line: int, problem: str, column: str | None = None) -> DoeError:
         """An error that names the place, and the column as the file spells it."""
@@ -58,6 +79,7 @@ class Sheet:
         """The title of a column that was not expected, and in which a cell is one of these names."""
         folded = set(map(fold, names))
         others = set(range(len(self.header))) - {position for (position,) in self._positions.values()}
+        others = others.difference(*self._entry_positions.values())
         for _, row in self._body() if folded and others else ():
             for position in others:
                 if position < len(row) and fold(row[position]) in folded:
@@ -104,9 +126,12 @@ class Sheet:
             )
 
         delimiter, line, header = max(rows, key=merit)
+        if self._arrays:  # With a column for each entry, the header may go on past the opening.
+            whole = next(islice(io.StringIO(self._text, newline=None), line - 1, None)).removeprefix("# ")
+            _, header = next(self._rows([whole], delimiter, line, strict=False))
         found = self._match(header)
         for name in [*required, *self._rename.values()]:
-            if name not in found:
+            if name not in found and name not in self._match_entries(header):
                 wanted = next((old for old, new in self._rename.items() if new == name), name)
                 titles = ", ".join(repr(title.strip()) for title in header)
                 fix = (
@@ -115,13 +140,17 @@ class Sheet:
                 raise self.error(line, f"There is no column {wanted!r} among {titles:.300}. {fix}.")
         for name, positions in found.items():
             if len(positions) > 1:
-                raise self.error(line, f"{len(positions)} columns could be {name!r}. Keep one of them.")
+                fix = f"Title each like '{name}[axis=0]'" if name in self._arrays else "Keep one of them"
+                raise self.error(line, f"{len(positions)} columns could be {name!r}. {fix}.")
         return delimiter, line, header
 
     def _match(self, row: list[str]) -> dict[str, list[int]]:
         """The positions of the expected names. An exact spelling wins, so `T` and `t` can both be names."""
         targets = {name: name for name in self._names if name not in self._rename.values()} | {**self._rename}
         titles = dict(enumerate(unguard(title.strip()) for title in row))
+        for positions in self._match_entries(row).values():
+            for position in positions:
+                del titles[position]
         found: dict[str, list[int]] = {}
         for spell, read in ((str, str), (fold, fold), (fold, _without_unit)):
             spelt: dict[str, list[str]] = {}
@@ -132,6 +161,17 @@ class Sheet:
                 if len(names := spelt.get(read(title), [])) == 1:
                     found.setdefault(names[0], []).append(position)
                     del titles[position]
+        return found
+
+    def _match_entries(self, row: list[str]) -> dict[str, list[int]]:
+        targets = {name: name for name in self._arrays} | {
+            title: name for title, name in self._rename.items() if name in self._arrays
+        }
+        spelt = cache(lambda start: spelling(start.strip(), targets))
+        found: dict[str, list[int]] = {}
+        for position, title in enumerate(row if targets else ()):
+            if (entry := ENTRY.search(title)) and (name := spelt(title[: entry.start()])):
+                found.setdefault(targets[name], []).append(position)
         return found
 
     def _read_body(self) -> dict[str, list[str]]:
@@ -149,7 +189,9 @@ class Sheet:
                 raise self.error(line, f"A table may have up to {limits.RUNS:,} rows. Split the file.")
             self.lines.append(line)
             for column, position in wanted:
-                column.append(row[position].strip())
+                column.append(row[position])
+            for name, positions in self._entry_positions.items():
+                self.entries[name].append([row[position] for position in positions])
         return cells
 
 
@@ -164,6 +206,7 @@ def _without_unit(title: str) -> str:
 
 def spelling(text: str, names: Collection[str]) -> str | None:
     """The one name that a cell's text means."""
-    text = unguard(text)
+    # Spaces at the ends count only where they tell two names apart.
+    text = unguard(text) if unguard(text) in names else unguard(text.strip())
     alike = [text] if text in names else [name for name in names if fold(name) == fold(text)]
     return alike[0] if len(alike) == 1 else None

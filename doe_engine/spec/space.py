@@ -5,6 +5,7 @@
 
 from __future__ import annotations
 
+import logging
 import math
 from collections.abc import Mapping, Sequence
 from functools import cached_property
@@ -16,9 +17,11 @@ from numpy.typing import NDArray
 
 from doe_engine.errors import DoeError, SpecError
 from doe_engine.spec import limits
-from doe_engine.spec.columns import Array, Column, named_columns, ordered_columns, require
-from doe_engine.spec.constraints import Constraint
+from doe_engine.spec.columns import Array, Column, columns_by_name, flattened, ordered_columns, require
+from doe_engine.spec.expressions import Condition, Scope
 from doe_engine.spec.inputs import Constant, Continuous, Input
+
+logger = logging.getLogger(__name__)
 
 LARGEST_GRID = 20_000
 """A domain of up to this many points is listed, so that each is asked for at most once."""
@@ -37,16 +40,18 @@ class Space:
         self.slices = {name: slice(*edge) for name, edge in zip(inputs, pairwise(edges), strict=True)}
         """Each input's columns in the cube."""
         self.dim = edges[-1]
+        scope = Scope(self.inputs)
         self.constraints = [
-            Constraint(text, inputs, ("constraints", position)) for position, text in enumerate(constraints)
+            Condition(text, scope, ("constraints", position)) for position, text in enumerate(constraints)
         ]
         self.candidates = None if candidates is None else self._read_candidates(candidates)
 
     def values(self, table: Any) -> Array:
         """Check a user's array or named columns. Constants may be left out."""
-        columns = named_columns(table, self.names) or ordered_columns(table, self.names, self.varying)
+        columns = columns_by_name(table, self.names) or ordered_columns(table, self.names, self.varying)
         if missing := [name for name in self.varying if name not in columns]:
             raise DoeError(f"There is no column {missing[0]!r}, only {', '.join(columns)}. Give every input.")
+        columns = flattened(columns, self.names)
         values = np.empty((len(columns[self.varying[0]]), len(self.names)))
         for position, (name, kind) in enumerate(self.inputs.items()):
             if name in columns:
@@ -54,6 +59,40 @@ class Space:
             else:
                 values[:, position] = kind.decode(np.empty((1, 0)))
         return values
+
+    def with_former(self, columns: Mapping[str, Any]) -> dict[str, Any]:
+        """The columns of runs, in which an input that is left out takes the value that it `was`."""
+        former = {
+            name: self.inputs[name].was
+            for name in self.varying
+            if name not in columns and self.inputs[name].was is not None
+        }
+        for name, value in former.items():
+            logger.warning(
+                "These runs have no column for %s, so they take the value that it was, %r.", name, value
+            )
+        return {**columns, **former}
+
+    def breaches(self, values: Array) -> dict[str, NDArray[np.bool_]]:
+        """By each bound or constraint that is broken, in words, the rows that break it."""
+        broken = {
+            f"the bounds of {name}, {kind.low:g} to {kind.high:g}": (column < kind.low) | (column > kind.high)
+            for column, (name, kind) in zip(values.T, self.inputs.items(), strict=True)
+            if isinstance(kind, Continuous)
+        }
+        columns = self.columns(values)
+        for constraint in self.constraints:
+            broken[f"the constraint {constraint.text!r}"] = ~np.broadcast_to(
+                constraint.holds(columns), len(values)
+            )
+        return {rule: rows for rule, rows in broken.items() if rows.any()}
+
+    def contains(self, values: Array) -> NDArray[np.bool_]:
+        """Which rows lie within the bounds and meet the constraints."""
+        allowed = np.ones(len(values), dtype=bool)
+        for broken in self.breaches(values).values():
+            allowed &= ~broken
+        return allowed
 
     def columns(self, values: Array) -> dict[str, Column]:
         """Each input as the user knows it."""

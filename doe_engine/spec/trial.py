@@ -11,3 +11,8 @@ class Trial:
     id: int
     source: str
     inputs: dict[str, Any] = field(hash=False)
+
+
+def has_ended(status: object) -> bool:
+    """Whether a row with this `run_status` is a run that was made, and so can be imported."""
+    return str(status).casefold() not in ("queued", "pending", "cancelled")

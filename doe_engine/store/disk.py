@@ -2,38 +2,26 @@
 
 from __future__ import annotations
 
-import json
 import os
 import shutil
-import zlib
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 
 import numpy as np
 
 from doe_engine.errors import StoreError
-from doe_engine.store.files import METADATA, GrowingArray, put, sync_folder
+from doe_engine.spec.columns import Indices
+from doe_engine.spec.labelled import Labelled, original_name
+from doe_engine.store import files
+from doe_engine.store.arrays import METADATA, UNREADABLE, GrowingArray
+from doe_engine.store.curves import CurveGroup
+from doe_engine.store.header import FORMAT, StoredHeader, decode_header, encode_header
 from doe_engine.store.locks import Locks
-from doe_engine.store.records import (
-    ADDED,
-    FAILED,
-    NOTES,
-    ORIGIN,
-    PENDING,
-    REASON,
-    STATUS,
-    Array,
-    Header,
-    Records,
-)
+from doe_engine.store.records import EXCLUSION, NOTES, REASON, Array, Coordinates, Curves, Header, Records
+from doe_engine.store.table import RunTable
 
-FORMAT = 1
-FORMAT_KEY = "doe_engine_format"
-CHUNK_RUNS = 256
 CHUNK_MESSAGES = 32
-UNREADABLE = (OSError, ValueError, KeyError, TypeError, IndexError)
-"""What zarr and json raise for a damaged file."""
 
 
 class DiskRecords(Records):
@@ -48,7 +36,10 @@ class DiskRecords(Records):
         self._stamp = b""
         self._refusal: OSError | None = None
         self._header_bytes = b""
+        self._stored: StoredHeader | None = None
+        self._table = RunTable(self.path)
         self._arrays: dict[str, GrowingArray] = {}
+        self._groups: dict[str, CurveGroup] = {}
         if not (create and self._is_free()):
             self._require_store()
 
@@ -71,27 +62,59 @@ class DiskRecords(Records):
     def driving(self) -> Iterator[None]:
         with super().driving(), self._locks.hold("run", wait=False) as refusal:
             self._require_lock(refusal)
+            with self.current(), self._changing():
+                pass  # From here on, whoever holds this lock is known to read today's format.
             yield
 
-    def declare(self, header: Header) -> None:
-        attributes = {FORMAT_KEY: FORMAT, **vars(header), "checksum": _checksum(header)}
-        content = json.dumps({"zarr_format": 3, "node_type": "group", "attributes": attributes}).encode()
+    def declare(
+        self, header: Header, rows: Array | None = None, coordinates: Coordinates | None = None
+    ) -> None:
         with self._changing():
             if self.header is None:
-                self._create(header, content)
-            else:
-                put(self.path / METADATA, content)
-            super().declare(header)
-            self._header_bytes = content
+                self._create(header, coordinates or {})
+                self._adopt(header, rows)
+                return
+            unused = [group for name, group in self._groups.items() if name not in header.folders.values()]
+            for output, axes in (coordinates or {}).items():
+                CurveGroup(self.path, header.folders[output]).create(axes, len(self.rows))
+            self._put_header(header, rows)
+            for group in unused:
+                group.remove()
 
-    def write(self, start: int, rows: Array) -> None:
+    def write(self, ids: Indices, rows: Array, curves: Curves | None = None) -> None:
         with self._changing():
-            runs, stop = self._array("runs"), start + len(rows)
-            first, last = start - start % runs.step, stop + -stop % runs.step
-            runs.write(first, np.concatenate([self.rows[first:start], rows, self.rows[stop:last]]))
-            if stop > len(self.rows):
-                runs.commit(stop)
-            self._hold(start, rows)
+            self._write_curves(ids, rows, curves or {})
+            self._table.write(self.rows, ids, rows)
+            super().write(ids, rows, curves)
+
+    def curve(self, name: str, run: int, digest: float) -> Labelled:
+        assert self.header is not None
+        if (name, run) not in self._curves:
+            folders = self.header.folders
+            output = (
+                name if name in folders else next(each for each in folders if original_name(each) == name)
+            )
+            try:
+                group = self._groups[folders[output]]
+                curve = group.read(run) if name == output else group.read_original(run)
+                if curve.digest() != digest:
+                    raise ValueError("its values are missing or have changed")
+            except UNREADABLE as error:
+                raise self._damaged(f"{output!r} of run {run}: {error}") from None
+            self._curves[name, run] = curve
+        return super().curve(name, run, digest)
+
+    def _write_curves(self, ids: Indices, rows: Array, curves: Curves) -> None:
+        """They go before their rows, and count only once a row holds their digest."""
+        assert self.header is not None
+        for output, folder in self.header.folders.items():
+            group = self._groups[folder]
+            for name, write in ((output, group.write), (original_name(output), group.write_original)):
+                for run, digest in zip(ids.tolist(), rows[:, self.header.fields.index(name)], strict=True):
+                    if (curve := curves.get(run, {}).get(name)) or np.isnan(digest):
+                        write(run, curve)
+            if ids[-1] >= len(self.rows):
+                group.commit(int(ids[-1]) + 1)
 
     def _append_messages(self, texts: Sequence[str]) -> None:
         with self._changing():
@@ -127,88 +150,94 @@ class DiskRecords(Records):
         self._stamp = b""
         try:
             stamp = self._locks.restamp()
+            self._bring_up_to_date()
             yield
         except OSError as error:
             if self.header is not None:
                 self._require_store()
-            raise self._unwritable(error) from None
+            raise files.unwritable(self.path, error) from None
         self._stamp = stamp
 
-    def _create(self, header: Header, content: bytes) -> None:
+    def _bring_up_to_date(self) -> None:
+        """Migrate from an earlier format, or undo a widening of the table whose header was never written."""
+        if self._stored is None:
+            return
+        header = self._stored.header
+        if self._stored.format < FORMAT:
+            # A `run` of an earlier release could not store the results that it waits for.
+            with nullcontext() if self._driver.locked() else self._locks.hold("run", wait=False):
+                self._put_header(header, self.rows)
+        elif self._table.width != len(header.fields):
+            self._table.replace(header.fields, self.rows)
+
+    def _put_header(self, header: Header, rows: Array | None) -> None:
+        """The table goes first: columns that the header does not name yet are not read."""
+        if rows is not None:
+            self._table.replace(header.fields, rows)
+        files.put(self.path / METADATA, encode_header(header))
+        self._adopt(header, rows)
+
+    def _adopt(self, header: Header, rows: Array | None, stored: StoredHeader | None = None) -> None:
+        self._groups = {name: CurveGroup(self.path, name) for name in header.folders.values()}
+        super().declare(header, rows)
+        self._stored = stored or StoredHeader(header, FORMAT, len(header.fields))
+        self._header_bytes = b"" if stored else encode_header(header)
+
+    def _create(self, header: Header, coordinates: Coordinates) -> None:
         draft = self._locks.folder / "draft"
         shutil.rmtree(draft, ignore_errors=True)
         draft.mkdir()
-        GrowingArray.create(draft / "runs", ("run", "field"), (CHUNK_RUNS, len(header.fields)), float)
-        _create_texts(draft / "field", "field", len(header.fields), header.fields)
-        _create_texts(draft / "messages", "message", CHUNK_MESSAGES, [""])
+        RunTable(draft).create(header.fields)
+        GrowingArray.holding(draft / "messages", ("message",), np.array([""], dtype=object), CHUNK_MESSAGES)
         _create_notes(draft)
-        put(draft / METADATA, content)
+        for output, axes in coordinates.items():
+            CurveGroup(draft, header.folders[output]).create(axes, 0)
+        files.put(draft / METADATA, encode_header(header))
         draft.replace(self.path)
-        sync_folder(self.path.parent)
+        files.sync_folder(self.path.parent)
 
     def _catch_up(self) -> None:
         if self.header is None and self._is_free():
-            return
+            return None
         self._require_store()
         self._notes.clear()
+        if self._refusal:
+            with suppress(*UNREADABLE):  # With no lock, the owner may replace the table while it is read.
+                return self._read()
         try:
-            self._read_header()
-            self._read_runs()
-            # Last, so that a reader with no lock finds the message of every row that it has.
-            self._read_messages()
+            return self._read()
         except UNREADABLE as error:
-            raise StoreError(
-                f"The store {self.path} is damaged ({error}). Nothing was changed. Restore it from a copy."
-            ) from None
+            raise self._damaged(error) from None
 
-    def _read_header(self) -> None:
+    def _read(self) -> None:
+        stored = self._read_header()
+        width = len(stored.header.fields)
+        for ids, found in self._table.changes(len(self.rows), stored.width, locked=not self._refusal):
+            rows = np.pad(found, ((0, 0), (0, width - stored.width)), constant_values=np.nan)
+            if ids[-1] >= len(self.rows) or not np.array_equal(rows, self.rows[ids], equal_nan=True):
+                self._hold(ids, rows)
+        # Last, so that a reader with no lock finds the message of every row that it has.
+        self._read_messages(stored.header)
+
+    def _read_header(self) -> StoredHeader:
         content = (self.path / METADATA).read_bytes()
-        if content == self._header_bytes:
-            return
-        attributes = json.loads(content)["attributes"]
-        if FORMAT_KEY not in attributes:
-            raise StoreError(f"{self.path} holds other zarr data, not a campaign. Give another path.")
-        if attributes[FORMAT_KEY] > FORMAT:
-            raise StoreError(
-                f"The store {self.path} has format {attributes[FORMAT_KEY]}, and this doe-engine reads up to "
-                f"format {FORMAT}. Upgrade doe-engine."
-            )
-        header = Header(attributes["id"], attributes["settings"], attributes["fields"], attributes["labels"])
-        if attributes["checksum"] != _checksum(header):
-            raise ValueError(f"the settings in {METADATA} do not match their checksum")
-        if self.header is not None and self.header.id != header.id:
+        if self._stored and content == self._header_bytes:
+            return self._stored
+        stored = decode_header(content, self.path)
+        if self.header is not None and self.header.id != stored.header.id:
             raise StoreError(f"{self.path} now holds another campaign. Open it again.")
-        super().declare(header)
+        rows = np.full((len(self.rows), len(stored.header.fields)), np.nan)
+        rows[:, : self.rows.shape[1]] = self.rows
+        self._table.forget()
+        self._adopt(stored.header, rows, stored)
         self._header_bytes = content
+        return stored
 
-    def _read_runs(self) -> None:
-        runs, known = self._array("runs"), len(self.rows)
-        length = runs.length()
-        if length < known:
-            raise ValueError(f"it held {known} runs and now holds {length}")
-        # Done and cancelled runs never change, so most chunks need no second reading.
-        open_runs = np.flatnonzero(np.isin(self.rows[:, STATUS], (PENDING, FAILED)))
-        for start in np.unique(open_runs - open_runs % runs.step).tolist():
-            self._read_rows(start, min(start + runs.step, known))
-        if length > known:
-            # An append that a crash cut short leaves new rows past the end, but never a told one.
-            beyond = runs.read(length, length + runs.step)
-            if not self._refusal and ((beyond[:, STATUS] > PENDING) & (beyond[:, ORIGIN] != ADDED)).any():
-                raise ValueError(f"runs/{METADATA} is older than the runs, and counts only {length}")
-            self._read_rows(known, length)
-
-    def _read_rows(self, start: int, stop: int) -> None:
-        rows = self._array("runs").read(start, stop)
-        if (lost := np.isnan(rows[:, STATUS])).any():
-            raise ValueError(f"{lost.sum()} runs are missing, from run {start + lost.argmax()} on")
-        if not np.array_equal(rows, self.rows[start:stop], equal_nan=True):
-            self._hold(start, rows)
-
-    def _read_messages(self) -> None:
+    def _read_messages(self, header: Header) -> None:
         messages, known = self._array("messages"), len(self.messages)
         length = messages.length()
         texts = messages.read(known, length).tolist() if length > known else []
-        if "" in texts or self.rows[:, REASON].max(initial=0) >= length:
+        if "" in texts or (self.rows[:, [REASON, header.fields.index(EXCLUSION)]] >= length).any():
             raise ValueError("some of the runs' reasons are missing")
         super()._append_messages(texts)
 
@@ -235,25 +264,13 @@ class DiskRecords(Records):
 
     def _require_lock(self, refusal: OSError | None) -> None:
         if refusal:
-            raise self._unwritable(refusal)
+            raise files.unwritable(self.path, refusal)
 
-    def _unwritable(self, error: OSError) -> StoreError:
+    def _damaged(self, cause: object) -> StoreError:
         return StoreError(
-            f"Cannot write to {self.path}: {error.strerror}. What was stored before is safe. "
-            "Check the folder's free space and permissions, and try again."
+            f"The store {self.path} is damaged ({cause}). Nothing was changed. Restore it from a copy."
         )
 
 
-def _checksum(header: Header) -> int:
-    return zlib.crc32(json.dumps(vars(header)).encode())
-
-
-def _create_texts(folder: Path, dimension: str, chunk: int, texts: Sequence[str]) -> GrowingArray:
-    array = GrowingArray.create(folder, (dimension,), (chunk,), str)
-    array.write(0, np.array(texts, dtype=object))
-    array.commit(len(texts))
-    return array
-
-
 def _create_notes(store: Path) -> GrowingArray:
-    return _create_texts(store / "notes", "note", 1, [""] * len(NOTES))
+    return GrowingArray.holding(store / "notes", ("note",), np.array([""] * len(NOTES), dtype=object), 1)

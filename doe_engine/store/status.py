@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -12,8 +13,10 @@ from doe_engine.store.records import (
     ASKED,
     COST,
     DONE,
+    EXCLUDED,
     FAILED,
     ORIGIN,
+    QUEUED,
     REASON,
     SOURCE,
     STATUS,
@@ -39,6 +42,8 @@ class Status:
     budget: float | None
     errors: dict[str, float]
     """The latest estimate of each output's error, relative to its spread."""
+    accuracy: dict[str, dict[str, Any]]
+    """By output, that estimate with its interval, and what it rests on."""
     curve: list[list[float]]
     """Pairs of the cost spent and the worst estimated error."""
     done: bool
@@ -66,7 +71,8 @@ def summarise(records: Records) -> Status:
     for name in settings["sources"]:
         own = rows[rows[:, SOURCE] == records.header.labels["run_source"].index(name)]
         sources[name] = {**count(own), "cost": float(own[:, COST].sum())}
-    reason = failing(records) or (verdict.get("reason") if verdict.get("basis") == basis(rows) else None)
+    reason = verdict.get("reason") if verdict.get("basis") == basis(rows) else None
+    reason = failing(records) or (None if is_queue_open(records) else reason)
     cheapest = min(source["cost"] for source in settings["sources"].values())
     if reason is None and budget is not None and not affordable(spent + cheapest, budget):
         reason = f"The budget of {budget:g} is spent."
@@ -77,6 +83,7 @@ def summarise(records: Records) -> Status:
         spent=spent,
         budget=budget,
         errors=verdict.get("errors", {}),
+        accuracy=verdict.get("accuracy", {}),
         curve=verdict.get("curve", []),
         done=reason is not None and not counts["pending"],
         reason=reason,
@@ -96,8 +103,22 @@ def affordable(cost: float, budget: float | None) -> bool:
 
 
 def basis(rows: Array) -> list[int]:
-    """What a stored reason for stopping rests on. It lapses when a run is added or cancelled."""
-    return [len(rows), count(rows)["cancelled"]]
+    """What a stored reason for stopping rests on. It lapses when a run is added, cancelled or excluded."""
+    return [len(rows), count(rows)["cancelled"], *excluded_ids(rows)]
+
+
+def excluded_ids(rows: Array) -> list[int]:
+    ids: list[int] = np.flatnonzero(rows[:, STATUS] == EXCLUDED).tolist()
+    return ids
+
+
+def is_queue_open(records: Records) -> bool:
+    """Whether the budget pays for a queued run, which is made even if the campaign would otherwise stop."""
+    assert records.header is not None
+    rows, settings, names = records.rows, records.header.settings, records.header.labels["run_source"]
+    codes = np.unique(rows[rows[:, STATUS] == QUEUED, SOURCE]).astype(np.int64)
+    costs = [settings["sources"][names[code]]["cost"] for code in codes]
+    return bool(costs) and affordable(rows[:, COST].sum() + min(costs), settings["budget"])
 
 
 def failing(records: Records) -> str | None:

@@ -182,11 +182,12 @@ def test_a_long_or_broken_reason_keeps_both_its_ends(tmp_path):
     assert (reason[:7], reason[-3:], len(reason)) == ("début\0?", "end", 4000)
 
 
-def test_added_rows_are_free_and_stored_once_but_disagreeing_ones_are_kept():
+def test_added_rows_are_free_and_their_repeats_are_kept_but_a_second_call_adds_none():
     campaign = make({"x": (0, 1)}, budget=1)
     x, y = [0.0, 0.5, 0.5, 0.5, 7.0, 0.9, -0.0], [0, 1, 1.2, 1, 3, np.nan, 0]
-    assert [campaign.add(x, y), campaign.add(x, y), campaign.add([], [])] == [5, 0, 0]
-    assert campaign.runs["run_status"].tolist() == ["done"] * 4 + ["failed"]
+    assert [campaign.add(x, y), campaign.add(x, y), campaign.add([], [])] == [7, 0, 0]
+    assert campaign.runs["run_status"].tolist() == ["done"] * 5 + ["failed", "done"]
+    assert campaign.add([0.5] * 3, [1] * 3) == 1
     assert (campaign.spent, len(campaign.ask(3))) == (0, 1)
 
 

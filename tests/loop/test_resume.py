@@ -60,7 +60,7 @@ def test_resuming_with_the_same_settings_writes_nothing(store):
             "lacks 'a' and adds 'alpha'",
         ),
         ({"outputs": ["y"]}, "outputs: .*lacks 'z'"),
-        ({"outputs": ["y", "z", "w"]}, "adds 'w'"),
+        ({"inputs": INPUTS | {"c": (0, 1)}}, "inputs.c: This input is new.*`was`"),
         ({"inputs": INPUTS | {"kelvin": {"value": 310}}}, "inputs.kelvin: The stored run 0 has 300"),
         ({"inputs": INPUTS | {"metal": {"choices": ["steel", "tin"]}}}, "run 0 has 'brass'"),
         ({"inputs": INPUTS | {"metal": (0, 1)}}, "holds this input as choices"),
@@ -82,7 +82,8 @@ def test_a_change_that_would_alter_the_runs_is_refused_before_any_write(store, c
     [
         {"budget": None},
         {"inputs": INPUTS | {"a": (-5, 5), "kelvin": (250, 350)}},
-        {"inputs": INPUTS | {"a": (0.8, 1)}, "constraints": ["b > 5"]},
+        {"inputs": INPUTS | {"a": (0, 1)}, "constraints": ["b < 5"]},
+        {"outputs": {"w": {}, "y": {"gradient": True}, "z": {}, "ratio": {"formula": "y / z"}}},
         {"inputs": dict(reversed(INPUTS.items())), "outputs": {"z": {"scale": "log"}, "y": {}}},
         {"inputs": INPUTS | {"metal": {"choices": ["tin", "brass", "steel"]}}},
         {"sources": {"rough": {"cost": 0.1}} | SOURCES},

@@ -88,8 +88,11 @@ class CampaignMachine(RuleBasedStateMachine):
     )
     def add(self, handle, rows):
         before = len(self.runs)
+        known = [(run.x, run.y) for run in self.runs if run.status in ("done", "failed")]
         for x, y in rows:
-            if (x, y) not in [(run.x, run.y) for run in self.runs if run.status in ("done", "failed")]:
+            if (x, y) in known:
+                known.remove((x, y))
+            else:
                 self.runs.append(Run(x, "failed" if y is None else "done", 0, y))
         assert self.campaigns[handle].add(*zip(*rows, strict=True)) == len(self.runs) - before
 

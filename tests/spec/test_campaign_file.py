@@ -117,7 +117,7 @@ def test_another_encoding_is_named(read):
 
 
 def test_an_unknown_plugin_and_a_refused_resume_get_their_lines(read):
-    Campaign(**read(TEXT).arguments)
+    Campaign(**read(TEXT).arguments).ask()
     for old, new, message in [
         ("stationary", "magic", "line 13: .*stationary"),
         ("doped", "pure", "line 2: "),

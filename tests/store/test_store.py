@@ -13,7 +13,7 @@ import xarray
 import zarr
 
 from doe_engine import Campaign, StoreError
-from doe_engine.store import files, locks
+from doe_engine.store import arrays, files, locks
 from doe_engine.store.status import read_status
 
 ARGUMENTS = {"inputs": {"x": (0, 1), "metal": {"choices": ["steel", "brass"]}}, "surrogate": "stationary"}
@@ -77,7 +77,14 @@ assert not {"scipy", "pluggy", "dask"} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", script, store], check=True)
     status = read_status(store)
-    assert status.counts == {"pending": 1, "done": 602, "failed": 1, "cancelled": 0}
+    assert status.counts == {
+        "pending": 1,
+        "done": 602,
+        "failed": 1,
+        "cancelled": 0,
+        "excluded": 0,
+        "queued": 0,
+    }
     assert (status.spent, status.budget, status.done) == (4, 10, False)
     assert status.failures == [(1, "maillage cassé")]
 
@@ -86,9 +93,9 @@ def test_a_tell_writes_one_chunk_and_reads_none_however_many_runs_there_are(stor
     campaign, written = Campaign.open(store), []
     campaign.add(rows(10_000, 600))
     monkeypatch.setattr(files, "put", lambda path, content: written.append((path.name, len(content))))
-    monkeypatch.setattr(files.GrowingArray, "read", None)
+    monkeypatch.setattr(arrays.GrowingArray, "read", None)
     campaign.tell(2, 1.0)
-    assert written == [("c.0.0", 256 * 9 * 8 + 4)]
+    assert written == [("c.0.0", 256 * 11 * 8 + 4)]
 
 
 def edit(path, change):
@@ -123,7 +130,7 @@ def test_a_missing_or_truncated_file_is_reported(store, name, kept):
     [
         lambda store: flip(store / "runs/c.1.0"),
         lambda store: flip(store / "messages/c.0"),
-        lambda store: edit(store / "runs/zarr.json", lambda array: array.update(shape=[600, 9])),
+        lambda store: edit(store / "runs/zarr.json", lambda array: array.update(shape=[600, 11])),
         lambda store: edit(
             store / "zarr.json", lambda group: group["attributes"]["labels"]["metal"].reverse()
         ),
@@ -155,8 +162,8 @@ def test_losing_the_notes_loses_no_run(tmp_path, damage):
 
 
 def test_a_newer_format_is_refused_by_name(store):
-    edit(store / "zarr.json", lambda group: group.update(attributes={"doe_engine_format": 2}))
-    with pytest.raises(StoreError, match=r"has format 2.*up to format 1. Upgrade"):
+    edit(store / "zarr.json", lambda group: group.update(attributes={"doe_engine_format": 3}))
+    with pytest.raises(StoreError, match=r"has format 3.*up to format 2. Upgrade"):
         Campaign.open(store)
 
 

@@ -1,0 +1,183 @@
+"""Checking what runs gave: numbers, their noise and derivatives, curves and fields."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from doe_engine.errors import DoeError, unknown
+from doe_engine.spec import limits
+from doe_engine.spec.axes import Axes, resample, shape_of
+from doe_engine.spec.columns import Array, Column, as_number, as_numbers, is_gap, numbers
+from doe_engine.spec.labelled import Labelled, original_name
+from doe_engine.spec.outputs import LARGEST_LEARNT, derivative_name, noise_name
+from doe_engine.spec.settings import Settings
+
+NO_OUTPUT = "The run gave no output."
+UNFIT = {"log": "too low for its log scale", "linear": f"beyond ±{LARGEST_LEARNT:g}, too large to learn from"}
+
+
+@dataclass(frozen=True)
+class Results:
+    """What m runs gave."""
+
+    numbers: Array
+    """Shape (m, `Settings.result_fields`), with NaN for what is missing, and the digest of each array."""
+    empty: Column
+    """Which runs gave no output at all."""
+    remarks: list[str]
+    """For each run, why some of it is not learnt from."""
+    arrays: dict[int, dict[str, Labelled]] = field(default_factory=dict)
+    """By row, and then by field."""
+
+
+def read_result(settings: Settings, source: str, result: Any) -> Results:
+    """One run's result: a dict by name, or the value of the source's only output."""
+    given = settings.gives(source)
+    if not hasattr(result, "keys") or (hasattr(result, "ndim") and _is_curve(settings, given, result)):
+        if len(given) > 1 and not is_gap(result):
+            raise DoeError(f"Give a dict with the outputs {', '.join(given)}, not {result!r:.80}.")
+        result = {given[0]: result}
+    columns: dict[str, Any] = {}
+    expected = set(settings.result_names())
+    for name, value in dict(result).items():
+        if name not in expected:
+            raise DoeError(unexpected(settings, name))
+        if name in settings.arrays or name in settings.scope.axes:
+            columns[name] = [value]
+        elif (number := as_number(value)) is not None:
+            columns[name] = np.array([number])
+        else:
+            raise DoeError(
+                f"The output {name!r} must be one real number, not {value!r:.80}. "
+                "For a curve or a field, declare its axes."
+            )
+    return read_results(settings, columns, 1)
+
+
+def read_results(settings: Settings, columns: Mapping[str, Any], count: int) -> Results:
+    """From a column for any of `Settings.result_names`. That of an array has an item for each run."""
+    fields = {name: position for position, name in enumerate(settings.result_fields)}
+    table = np.full((count, len(fields)), np.nan)
+    arrays: dict[int, dict[str, Labelled]] = {}
+    remarks: dict[int, list[str]] = {}
+
+    def remark(rows: Any, sentence: str) -> None:
+        for row in rows:
+            remarks.setdefault(int(row), []).append(sentence)
+
+    for name in filter(fields.__contains__, columns):
+        if name not in settings.arrays:
+            values = numbers(name, columns[name])
+            negative, infinite = (values < 0) & (name in settings.noises.values()), np.isinf(values)
+            remark(np.flatnonzero(infinite), f"The output {name} is infinite, so it counts as missing.")
+            remark(np.flatnonzero(negative), f"{name} is negative, so it counts as missing.")
+            values[infinite | negative] = np.nan
+            if (output := settings.outputs.get(name)) and output.learn:
+                remark(np.flatnonzero(output.unfit(values)), f"The output {name} is {UNFIT[output.scale]}.")
+            table[:, fields[name]] = values
+            continue
+        axes, output = settings.axes(name), settings.outputs[name]
+        for row in range(count):
+            own = {axis: columns[axis][row] for axis in axes if axis in columns}
+            try:
+                original = _read_array(name, axes, columns[name][row], own)
+            except DoeError as error:
+                raise DoeError(f"Row {row} (counted from 0): {error}" if count > 1 else str(error)) from None
+            if original is None:
+                continue
+            if (infinite := np.isinf(original.values)).any():
+                remark([row], f"The output {name} has infinite values, which count as missing.")
+            values = resample(np.where(infinite, np.nan, original.values), axes, original.coordinates)
+            if output.learn and output.unfit(values).any():
+                remark([row], f"The output {name} has values that are {UNFIT[output.scale]}.")
+            kept = {original_name(name): original} if original.coordinates else {}
+            if not np.isnan(values).all():
+                kept[name] = Labelled(values, tuple(axes))
+            elif original.coordinates:
+                remark([row], f"The steps of {name} reach no coordinate of its axes, so it is missing.")
+            for key, array in kept.items():
+                arrays.setdefault(row, {})[key], table[row, fields[key]] = array, array.digest()
+    empty = np.isnan(table[:, : len(settings.measured)]).all(axis=1)
+    table[empty] = np.nan
+    reasons = np.where(empty, NO_OUTPUT, "").tolist()
+    for row, sentences in remarks.items():
+        reasons[row] = " ".join(sentences)
+    return Results(table, empty, reasons, {row: kept for row, kept in arrays.items() if not empty[row]})
+
+
+def unexpected(settings: Settings, name: object) -> str:
+    """Why a result cannot hold this name."""
+    if name in settings.formulas:
+        return f"{name!r} is a formula, which is computed from the other outputs. Leave it out."
+    for output, declared in settings.outputs.items():
+        if declared.axes and name == noise_name(output):
+            return f"A run can give its noise only for an output that is one number. Leave {name!r} out."
+        if not declared.gradient and str(name).startswith(derivative_name(output, "")):
+            return f"{name!r} seems to be a derivative. Declare the output {output!r} with `gradient: true`."
+    beside = name if isinstance(name, str) and ("/" in name or name.endswith("_std")) else None
+    return unknown("output", name, settings.result_names() if beside else settings.measured)
+
+
+def _is_curve(settings: Settings, given: tuple[str, ...], series: Any) -> bool:
+    """Whether a pandas series holds the values of the only output, and not outputs by name."""
+    return len(given) == 1 and given[0] in settings.arrays and given[0] not in series
+
+
+def _read_array(name: str, axes: Axes, given: Any, own: Mapping[str, Any]) -> Labelled | None:
+    """A curve or a field as it was given, or None if there is none."""
+    if is_gap(given):
+        return None
+    values = as_numbers(_in_order(name, axes, given))
+    if values is None:
+        raise DoeError(
+            f"The output {name!r} must be real numbers of shape {shape_of(axes)}, not {given!r:.80}."
+        )
+    if values.size > limits.ORIGINAL_VALUES:
+        raise DoeError(
+            f"The output {name!r} has {values.size:,} values. Give up to {limits.ORIGINAL_VALUES:,}."
+        )
+    if np.isnan(values).all():
+        return None
+    coordinates = {axis: _read_steps(axis, steps) for axis, steps in own.items() if not is_gap(steps)}
+    wanted = tuple(len(coordinates.get(axis, axes[axis])) for axis in axes)
+    if values.shape != wanted:
+        free = [axis for axis in axes if axes[axis].ordered and axis not in coordinates]
+        basis = f"its axes and the given {' and '.join(coordinates)}" if coordinates else "its axes"
+        hint = f" If the solver chose its own steps, give them as {free[0]!r}." if free else ""
+        raise DoeError(f"The output {name!r} has shape {values.shape}, but {basis} call for {wanted}.{hint}")
+    for axis, steps in coordinates.items():
+        # Rows of one array, for runs that ended at different steps, are padded with NaN.
+        known = np.flatnonzero(~np.isnan(steps))
+        coordinates[axis], values = steps[known], values.take(known, axis=list(axes).index(axis))
+    declared = all(np.array_equal(steps, axes[axis].labels) for axis, steps in coordinates.items())
+    return Labelled(values, tuple(axes), {} if declared else coordinates)
+
+
+def _in_order(name: str, axes: Axes, given: Any) -> Any:
+    """Values that carry their members' or their dimensions' names, in the declared order."""
+    (first, *others) = axes.values()
+    if hasattr(given, "dims") and set(given.dims) == set(axes):
+        return given.transpose(*axes)
+    if others or first.labels.dtype != object or not hasattr(given, "keys"):
+        return given
+    members, by_name = set(first.labels), dict(given)
+    if strays := [member for member in by_name if member not in members]:
+        raise DoeError(f"{unknown(f'member of {name}', strays[0], first.labels):.400}")
+    return [by_name.get(member) for member in first.labels]
+
+
+def _read_steps(axis: str, given: Any) -> Array:
+    steps = as_numbers(given)
+    if steps is None or steps.ndim != 1 or np.isinf(steps).any() or np.isnan(steps).all():
+        raise DoeError(f"The coordinates {axis!r} must be a list of finite numbers, not {given!r:.80}.")
+    rises = np.diff(steps[~np.isnan(steps)])
+    if (rises > 0).any() and (rises < 0).any():
+        raise DoeError(
+            f"The coordinates {axis!r} both rise and fall, so they may pass a place twice. "
+            "Sort them with their values, or give each branch as an output of its own."
+        )
+    return steps
