@@ -4,52 +4,60 @@ from __future__ import annotations
 
 import numpy as np
 
-from doe_engine.design import progress
+from doe_engine.design import progress, stopping
+from doe_engine.design.acquisition import Acquisition
 from doe_engine.design.allocation import next_choice
-from doe_engine.design.batch import Batch, affordable
 from doe_engine.design.feasibility import success_chance
-from doe_engine.design.fitting import FittedOutput, State
+from doe_engine.design.fitting import FittedOutput
 from doe_engine.design.initial import first_sizes
-from doe_engine.design.models import Models, stream
-from doe_engine.design.problem import Array, History, Indices, Mask, Memory, Problem, Proposal
+from doe_engine.design.learning import Learner, stream
+from doe_engine.design.memory import ErrorEstimate, Memory, OutputState, Plan
+from doe_engine.design.problem import Array, History, Indices, Mask, Problem, Proposal
 from doe_engine.design.sampling import fill, open_points, unused
-from doe_engine.design.search import Search
+from doe_engine.design.selection import Selection, affordable
 from doe_engine.gp.threads import one_thread
-from doe_engine.plugin.derived import predict
 from doe_engine.plugin.protocols import TARGET
 
 _SLOW_FIT = 400  # From this many results of the target, conditioning on them is most of an ask.
+_AHEAD = 1 / 8  # So many more runs of a source, over its results, hardly change where the next are needed.
+_MOST_AHEAD = 64
+_POOL = 1024  # The even sample that a space-filling design is chosen from, an eighth of it at a time.
 
 
 class Planner:
     def __init__(self, problem: Problem) -> None:
-        self._problem, self._models = problem, Models(problem)
+        self._problem, self._learner = problem, Learner(problem)
         self._names = [output.name for output in problem.outputs]
         self._served = list(problem.criterion.outputs(self._names))
 
     def model(self, history: History, memory: Memory, output: int) -> FittedOutput:
-        """An output's model, learnt from every result."""
-        return self._models.fit(history, memory, output)
+        """An output's model, learnt from every result, or as it was when check runs proved it."""
+        return self._learner.fit(history, memory, output, thrifty=self.accurate(memory))
 
-    def restore(self, history: History, state: State, output: int) -> FittedOutput:
+    def restore(self, history: History, state: OutputState, output: int) -> FittedOutput:
         """An output's model at a saved state."""
-        return self._models.restore(history, state, output)
+        return self._learner.restore(history, state, output)
 
-    def assess(self, history: History, memory: Memory) -> dict[str, float]:
+    def assess(self, history: History, memory: Memory) -> dict[str, ErrorEstimate]:
         """The estimated error of each output that the target has a result for."""
         known = np.flatnonzero(self._result_counts(history)[TARGET])
         return {self._names[output]: self.model(history, memory, int(output)).error for output in known}
 
+    def accurate(self, memory: Memory) -> bool:
+        """Whether the error that `stop` asks for has been proven."""
+        goal = self._problem.stop_error
+        return goal is not None and memory.proven is not None and memory.proven <= goal
+
     def exhausted(self, history: History, memory: Memory) -> str | None:
         """Why no further run will be asked for, if that is so. It fits nothing."""
         problem, finite = self._problem, self._problem.domain.finite
-        if progress.is_accurate(memory, problem.stop_error):
-            return f"The estimated error is below {problem.stop_error:g}."
+        if self.accurate(memory):
+            return f"The estimated error is below {problem.stop_error:g}, and check runs bear that out."
         payable = np.flatnonzero(affordable(problem, history.spent))
         if not len(payable):
             return f"The budget of {problem.budget:g} is spent: what is left pays for no run."
-        # Once the target is known everywhere, no cheap run can add to it.
-        if finite is not None:
+        # Once the target is known everywhere, no cheap run can add to it. Only repeats of a noisy one can.
+        if finite is not None and not (memory.noisy and problem.budget < np.inf):
             left = [
                 unused(finite, history.X[history.sources == source]).any() for source in (TARGET, *payable)
             ]
@@ -57,115 +65,138 @@ class Planner:
                 return f"All {len(finite):,} allowed points have been run."
         return None
 
-    def propose(self, history: History, memory: Memory, count: int, allowed: Mask) -> Proposal:
-        """Up to `count` runs of the allowed sources."""
-        batch = Batch(self._problem, history, count, allowed)
+    def propose(self, history: History, memory: Memory, count: int, allowed: Mask, first_id: int) -> Proposal:
+        """Up to `count` runs of the allowed sources, which will get the ids from `first_id` on."""
+        selection = Selection(self._problem, history, count, allowed)
         if not self.exhausted(history, memory):
             rng = stream(self._problem.seed, len(history.ids), "propose")
             with one_thread():
-                memory = self._choose(batch, history, memory, rng)
-        if not batch.room:
-            return Proposal(batch.X, batch.sources, memory)
-        reason = self.exhausted(batch.history, memory) or "No run that can be paid for would help the target."
-        return Proposal(batch.X, batch.sources, memory, reason, bool(batch.history.pending.any()))
+                memory = self._choose(selection, history, memory, first_id, rng)
+        X, sources, after = selection.X, selection.sources, selection.history
+        if not selection.room:
+            return Proposal(X, sources, memory)
+        reason = self.exhausted(after, memory) or "No run that can be paid for would help the target."
+        return Proposal(X, sources, memory, reason, bool(after.pending.any()))
 
-    def _choose(self, batch: Batch, history: History, memory: Memory, rng: np.random.Generator) -> Memory:
+    def _choose(
+        self, selection: Selection, history: History, memory: Memory, first_id: int, rng: np.random.Generator
+    ) -> Memory:
         sizes = first_sizes(self._problem)
         for source in np.flatnonzero(sizes):
-            self._spread(batch, int(source), sizes[source] - np.sum(history.sources == source), rng)
+            self._spread(selection, int(source), sizes[source] - np.sum(history.sources == source), rng)
         counts = self._result_counts(history)[TARGET]
         ready = [
             name for name in self._served if counts[self._names.index(name)] >= max(2, sizes[TARGET] // 2)
         ]
         if not ready:
-            self._spread(batch, TARGET, batch.room, rng)
+            self._spread(selection, TARGET, selection.room, rng)
             return memory
-        memory = self._take_planned(batch, history, memory)
-        if not batch.room:
+        memory = self._take_planned(selection, history, memory)
+        if not selection.room:
             return memory
 
-        names, history = progress.focus(ready, memory), batch.history
-        outputs = [self._models.fit(history, memory, self._names.index(name), thrifty=True) for name in names]
-        memory = self._follow_error(history, memory, dict(zip(names, outputs, strict=True)))
-        first = len(batch)
-        if not progress.is_accurate(memory, self._problem.stop_error):
-            memory = {**memory, "planned": self._search(batch, outputs, rng)}
-        states = {
-            name: _with_forecasts(fitted, batch.X[first:][batch.sources[first:] == TARGET])
-            for name, fitted in zip(names, outputs, strict=True)
+        outputs = self._fit(progress.focus(ready, memory), selection.history, memory)
+        steering, memory = list(outputs.values()), self._record(history, memory, outputs)
+        if self._is_promising(memory):  # Any output may fail the check, so each needs its forecasts.
+            outputs |= self._fit([name for name in ready if name not in outputs], selection.history, memory)
+            memory = self._record(history, memory, outputs)
+        if self._is_promising(memory):
+            memory = self._check(selection, list(outputs.values()), memory, rng)
+        if not self.accurate(memory):
+            memory = memory.but(plan=self._acquire(selection, steering, rng) if selection.room else None)
+        new = np.flatnonzero(selection.sources == TARGET)
+        runs = (first_id + new).tolist(), selection.X[new], [selection.weights[at] for at in new]
+        return memory.but(outputs=memory.outputs | {name: outputs[name].expecting(*runs) for name in outputs})
+
+    def _fit(self, names: list[str], history: History, memory: Memory) -> dict[str, FittedOutput]:
+        return {
+            name: self._learner.fit(history, memory, self._names.index(name), thrifty=True) for name in names
         }
-        return {**memory, "outputs": memory.get("outputs", {}) | states}
 
-    def _spread(self, batch: Batch, source: int, wanted: int, rng: np.random.Generator) -> None:
+    def _record(self, history: History, memory: Memory, outputs: dict[str, FittedOutput]) -> Memory:
+        finished = history.spent - float(self._problem.costs[history.sources[history.pending]].sum())
+        memory = progress.record(memory, {name: fitted.error for name, fitted in outputs.items()}, finished)
+        return memory.but(noisy=all(fitted.is_noisy for fitted in outputs.values()), proven=None)
+
+    def _is_promising(self, memory: Memory) -> bool:
+        goal, errors = self._problem.stop_error, memory.errors
+        return goal is not None and all(name in errors and errors[name].high <= goal for name in self._served)
+
+    def _check(
+        self, selection: Selection, outputs: list[FittedOutput], memory: Memory, rng: np.random.Generator
+    ) -> Memory:
+        """Prove the stop, or ask for the check runs that could."""
+        goal = self._problem.stop_error
+        assert goal is not None
+        if all(stopping.is_proven(fitted, goal) for fitted in outputs):
+            return memory.but(proven=goal)
+        count = min(stopping.checks_wanted(outputs), selection.room)
+        for x, weight in zip(*stopping.draw_checks(outputs, selection.used(TARGET), count, rng), strict=True):
+            if selection.usable[TARGET]:
+                selection.add(x, TARGET, float(weight))
+        return memory
+
+    def _spread(self, selection: Selection, source: int, wanted: int, rng: np.random.Generator) -> None:
         """Add space-filling runs. A cheap source first repeats the target's places: designs nest."""
-        wanted = min(wanted, batch.room)
-        if wanted <= 0 or not batch.usable[source]:
+        wanted = min(wanted, selection.room)
+        if wanted <= 0 or not selection.usable[source]:
             return
-        history, domain, goal = batch.history, self._problem.domain, len(batch) + wanted
+        history, domain, goal = selection.history, self._problem.domain, len(selection) + wanted
         if source != TARGET:
-            shared = history.X[(history.sources == TARGET) & ~history.failed][-4 * wanted - 64 :]
+            shared = history.X[(history.sources == TARGET) & ~history.failed][-wanted - _POOL :]
             inside = np.all((shared >= 0) & (shared <= 1), axis=1) & domain.allows(shared)
             if domain.finite is not None:
                 inside &= ~unused(shared, domain.finite)
-            _add_all(batch, shared[inside & unused(shared, batch.used(source))][:wanted], source)
+            _add_all(selection, shared[inside & unused(shared, selection.used(source))][:wanted], source)
         ended = (history.sources == source) & ~history.pending
         chance = success_chance(history.X[ended], ~history.failed[ended], rng)
-        while len(batch) < goal and batch.usable[source]:
-            pool = open_points(domain, batch.used(source), 1024, rng)
+        while len(selection) < goal and selection.usable[source]:
+            pool = open_points(domain, selection.used(source), _POOL, rng)
             if not len(pool):
                 break
-            _add_all(batch, fill(pool, batch.used(source), min(goal - len(batch), 128), chance(pool)), source)
+            _add_all(
+                selection,
+                fill(pool, selection.used(source), min(goal - len(selection), _POOL // 8), chance(pool)),
+                source,
+            )
 
-    def _take_planned(self, batch: Batch, history: History, memory: Memory) -> Memory:
+    def _take_planned(self, selection: Selection, history: History, memory: Memory) -> Memory:
         """Hand out runs that an earlier ask chose ahead, unless a run has failed or been added since."""
-        planned = memory.get("planned")
-        if not planned or planned["at"] != _fingerprint(history):
-            return {**memory, "planned": None}
-        runs = list(planned["runs"])
-        while runs and batch.room:
-            source, *x = runs.pop(0)
+        if not memory.plan or memory.plan.counts != _counts(history):
+            return memory.but(plan=None)
+        runs, domain = list(memory.plan.runs), self._problem.domain
+        while runs and selection.room:
+            source, x = runs.pop(0)
             point = np.array([x])
             if (
-                batch.usable[source]
-                and self._problem.domain.allows(point)[0]
-                and unused(point, batch.used(source))[0]
+                selection.usable[source]
+                and domain.allows(point)[0]
+                and unused(point, selection.used(source))[0]
             ):
-                batch.add(point[0], source)
-        return {**memory, "planned": {"at": _fingerprint(batch.history), "runs": runs}}
+                selection.add(point[0], source)
+        return memory.but(plan=Plan(counts=_counts(selection.history), runs=runs))
 
-    def _search(self, batch: Batch, outputs: list[FittedOutput], rng: np.random.Generator) -> Memory:
-        """Fill the batch by the criterion, and return further runs for the next asks.
+    def _acquire(self, selection: Selection, outputs: list[FittedOutput], rng: np.random.Generator) -> Plan:
+        """Fill the selection by the criterion, and return further runs for the next asks.
 
         Where a source has many results, one more changes little, and choosing ahead saves most fits.
         """
-        problem, history = self._problem, batch.history
-        search = Search(problem, history, outputs, rng)
-        while batch.room and (choice := next_choice(search, batch.usable)):
-            batch.add(search.take(choice), choice.source)
+        problem, history = self._problem, selection.history
+        acquisition = Acquisition(problem, history, outputs, rng)
+        while selection.room and (choice := next_choice(acquisition, selection.usable)):
+            selection.add(acquisition.take(choice), choice.source)
         counts = self._result_counts(history).max(axis=1)
-        spare = counts // 8 - np.bincount(batch.sources, minlength=len(counts))
-        spare[TARGET] = counts[TARGET] // 16 - len(batch) if counts[TARGET] >= _SLOW_FIT else 0
-        ahead = Batch(problem, batch.history, 0, batch.usable & (problem.domain.finite is None))
-        while not batch.room and len(ahead) < 64 and spare[ahead.usable].max(initial=0) > 0:
-            choice = next_choice(search, ahead.usable)
+        spare = (counts * _AHEAD).astype(int) - np.bincount(selection.sources, minlength=len(counts))
+        spare[TARGET] = spare[TARGET] // 2 * (counts[TARGET] >= _SLOW_FIT)
+        ahead = Selection(problem, selection.history, 0, selection.usable & (problem.domain.finite is None))
+        while not selection.room and len(ahead) < _MOST_AHEAD and spare[ahead.usable].max(initial=0) > 0:
+            choice = next_choice(acquisition, ahead.usable)
             if not choice or spare[choice.source] <= 0:
                 break
-            ahead.add(search.take(choice), choice.source)
+            ahead.add(acquisition.take(choice), choice.source)
             spare[choice.source] -= 1
-        runs = [[source, *x] for source, x in zip(ahead.sources.tolist(), ahead.X.tolist(), strict=True)]
-        return {"at": _fingerprint(batch.history), "runs": runs}
-
-    def _follow_error(self, history: History, memory: Memory, outputs: dict[str, FittedOutput]) -> Memory:
-        problem = self._problem
-        finished = history.spent - float(problem.costs[history.sources[history.pending]].sum())
-        memory = progress.record(memory, {name: fitted.error for name, fitted in outputs.items()}, finished)
-        if problem.stop_error is None:
-            return memory
-        results = int(self._result_counts(history)[TARGET].max())
-        # So few runs can miss a whole feature and still agree with each other.
-        if results < 3 * problem.domain.dim + 9:
-            return memory
-        return progress.confirm(memory, self._served, problem.stop_error, results)
+        runs = list(zip(ahead.sources.tolist(), ahead.X.tolist(), strict=True))
+        return Plan(counts=_counts(selection.history), runs=runs)
 
     def _result_counts(self, history: History) -> Indices:
         """Shape (sources, outputs)."""
@@ -173,20 +204,11 @@ class Planner:
         return np.array([given[history.sources == s].sum(axis=0) for s in range(len(self._problem.costs))])
 
 
-def _add_all(batch: Batch, X: Array, source: int) -> None:
+def _add_all(selection: Selection, X: Array, source: int) -> None:
     for x in X:
-        if batch.usable[source]:
-            batch.add(x, source)
+        if selection.usable[source]:
+            selection.add(x, source)
 
 
-def _fingerprint(history: History) -> list[int]:
-    return [len(history.ids), int(history.failed.sum())]
-
-
-def _with_forecasts(fitted: FittedOutput, X: Array) -> State:
-    """Note what the model expects of new target runs, so that each result tests it."""
-    if not len(X):
-        return fitted.state
-    mean, variance = predict(fitted.raw, X)
-    forecasts = np.column_stack([mean, np.sqrt(variance), X]).tolist()
-    return {**fitted.state, "forecasts": fitted.state["forecasts"] + forecasts}
+def _counts(history: History) -> tuple[int, int]:
+    return len(history.ids), int(history.failed.sum())

@@ -4,15 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Protocol
 
+from doe_engine.design.memory import Memory
 from doe_engine.gp.arrays import Array as Array
 from doe_engine.gp.arrays import Indices as Indices
 from doe_engine.gp.arrays import Mask as Mask
 from doe_engine.plugin.hooks import CriterionPlugin, SurrogatePlugin
-
-Memory = dict[str, Any]
-"""What the planner carries from one `ask` to the next, as JSON data. Empty at first."""
 
 
 class Domain(Protocol):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from functools import lru_cache
 
 import numpy as np
@@ -11,6 +12,8 @@ from doe_engine.design.problem import Array, Domain, Mask
 from doe_engine.errors import DoeError
 from doe_engine.gp.places import locate
 
+EVEN_SHARE = 0.3
+"""Of importance draws, which bounds their weights where a model is wrongly sure."""
 MOST_DRAWS = 2**20
 """Constraints that fewer than about one point in this many meets are taken to be a mistake."""
 
@@ -44,6 +47,12 @@ def draw(domain: Domain, count: int, rng: np.random.Generator) -> Array:
             f"None of {MOST_DRAWS:,} points meets the constraints. Loosen them, or widen the bounds."
         )
     return np.concatenate(found)[:count]
+
+
+def importance(mass: Array, variances: Sequence[Array]) -> Array:
+    """Probabilities to draw points with: their `mass`, times each variance in turn but for an even share."""
+    doubts = [doubt / doubt.sum() if (doubt := mass * variance).any() else mass for variance in variances]
+    return np.asarray(EVEN_SHARE * mass + (1 - EVEN_SHARE) * np.mean(doubts, axis=0))
 
 
 def unused(X: Array, used: Array) -> Mask:

@@ -4,20 +4,21 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from doe_engine.design.feasibility import Chance
 from doe_engine.design.problem import Array, Domain, Mask
 from doe_engine.design.sampling import draw
-from doe_engine.gp.planes import unit_rise
-from doe_engine.plugin.derived import moments
+from doe_engine.gp.planes import NEWTON_STEPS, unit_rise
+from doe_engine.plugin.derived import jumps, moments
 from doe_engine.plugin.protocols import Field, Posterior
 
-_SIZES = (1024, 2048, 4096, 8192)
-_EFFECTIVE_POINTS = 40
+_POINTS = 1024  # They give the mean variance within a tenth, unless it lies in a band around a jump.
+_POINTS_BESIDE_JUMPS = 8192  # Of these, only the few hundred near a jump are predicted at as well.
 _BAND = 0.02  # Points this near to a jump are drawn towards it.
-_POWER = 4
+_POWER = 4  # With it, the nearest of a hundred such points comes within 10⁻⁹ of the jump.
 
 
 @dataclass(frozen=True)
@@ -26,42 +27,37 @@ class Survey:
 
     X: Array
     weights: Array
-    """In proportion to the volume that each point stands for."""
-    variance: Array
+    """The share that each point stands for, of that part of the domain where the target gives results."""
     chance: Array
-    """That the target gives a result."""
-    spread: float
-    """The output's standard deviation over the domain."""
-    error: float
-    """The expected root mean squared error over `spread`."""
+    """That it gives one."""
+    mean: Array
+    variance: Array
+    noise: Array
+
+    @property
+    def mean_variance(self) -> float:
+        return float(self.weights @ self.variance)
+
+    @property
+    def mean_noise(self) -> float:
+        return float(self.weights @ self.noise)
+
+    @cached_property
+    def spread(self) -> float:
+        """The noise-free output's standard deviation over the domain."""
+        predicted = self.weights @ (self.mean - self.weights @ self.mean) ** 2
+        return float(np.sqrt(predicted + self.mean_variance or self.mean_noise)) or 1.0
 
 
-def survey(
-    posterior: Posterior,
-    jumps: Sequence[Field],
-    domain: Domain,
-    success: Chance,
-    rng: np.random.Generator,
-    *,
-    thorough: bool,
-) -> Survey:
-    """If `thorough`, the sample grows for as long as a few of its points hold most of the variance."""
-    X, weights, near = gathered(draw(domain, _SIZES[-1], rng), jumps if domain.finite is None else (), domain)
-    banded, even = np.flatnonzero(near), np.flatnonzero(~near)
-    X, weights = (column[np.append(banded, even)] for column in (X, weights))
-    table = np.empty((3, 0))
-    for size in _SIZES if thorough else _SIZES[:1]:
-        table = np.column_stack([table, moments(posterior, X[table.shape[1] : len(banded) + size])])
-        weights[len(banded) :] = max(len(even) / size, 1)
-        share = weights[: table.shape[1]] * table[1] / (table[1].max() or 1)
-        if share.sum() ** 2 >= _EFFECTIVE_POINTS * (share @ share):
-            break
-    (mean, variance, noise), X, weights = table, X[: table.shape[1]], weights[: table.shape[1]]
-    chance = success(X)
-    mass = weights * chance / (weights @ chance)
-    missed = float(mass @ (variance + noise))
-    spread = float(np.sqrt(mass @ (mean - mass @ mean) ** 2 + missed)) or 1.0
-    return Survey(X, weights, variance, chance, spread, float(np.sqrt(missed) / spread))
+def survey(posterior: Posterior, domain: Domain, success: Chance, rng: np.random.Generator) -> Survey:
+    surfaces = jumps(posterior) if domain.finite is None else ()
+    sample = draw(domain, _POINTS_BESIDE_JUMPS if surfaces else _POINTS, rng)
+    X, weights, near = gathered(sample, surfaces, domain)
+    even = np.flatnonzero(~near)
+    weights[even] = max(len(even) / _POINTS, 1)
+    rows = np.append(np.flatnonzero(near), even[:_POINTS])
+    X, weights, chance = X[rows], weights[rows], success(X[rows])
+    return Survey(X, weights * chance / (weights @ chance), chance, *moments(posterior, X))
 
 
 def gathered(X: Array, jumps: Sequence[Field], domain: Domain) -> tuple[Array, Array, Mask]:
@@ -79,7 +75,7 @@ def gathered(X: Array, jumps: Sequence[Field], domain: Domain) -> tuple[Array, A
         shrink = np.abs(t) ** (_POWER - 1)
         goals = _BAND * t * shrink
         rise = _continuous_rise(level, domain, moved)
-        for _ in range(4):
+        for _ in range(NEWTON_STEPS):
             moved = moved + (goals - level(moved))[:, None] * rise
         arrived = np.abs(level(moved) - goals) < 1e-6
         allowed = np.all((moved >= 0) & (moved <= 1), axis=1) & domain.allows(np.clip(moved, 0, 1))

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from doe_engine.gp.arrays import Array, set_diagonal
-from doe_engine.gp.maps import Map
+from doe_engine.gp.maps import AMPLITUDE, Map, rate_prior
 from doe_engine.gp.prior import Prior, spans
 from doe_engine.gp.profiles import Profile
 
@@ -20,16 +20,17 @@ class Gram(NamedTuple):
     """A kernel's matrix on the runs. With Kⱼ = ∂K/∂θⱼ, no n × n × p array is ever formed."""
 
     K: Array
-    pull: Callable[[Array], Array]
-    """From a symmetric W to Σ W ∘ Kⱼ, of shape (p,)."""
-    push: Callable[[Array], Array]
-    """From a vector α to the columns Kⱼ α, of shape (n, p)."""
+    vjp: Callable[[Array], Array]
+    """The vector-Jacobian product: from a symmetric W to Σ W ∘ Kⱼ, of shape (p,)."""
+    jvp: Callable[[Array], Array]
+    """The Jacobian-vector product: from a vector α to the columns Kⱼ α, of shape (n, p)."""
 
 
 class Kernel(Protocol):
     prior: Prior
 
-    def gram(self, theta: Array, X: Array) -> Gram: ...
+    def gram(self, theta: Array, X: Array, other: Array | None = None, /) -> Gram:
+        """Among the points X, or from them to others. The VJP is only for the first."""
 
     def embed(self, theta: Array, X: Array) -> Any:
         """All that `cross` and `diagonal` need to know of θ and these points."""
@@ -47,13 +48,14 @@ class Radial:
         self.profile, self.warp, self.prior = profile, warp, warp.prior
         self._by_parameter = np.eye(len(warp.prior))[warp.movers]
 
-    def gram(self, theta: Array, X: Array) -> Gram:
+    def gram(self, theta: Array, X: Array, other: Array | None = None, /) -> Gram:
         U, D = self.warp.derivatives(theta, X)
+        V, E = (U, D) if other is None else self.warp.derivatives(theta, other)
         moved = self.warp.moved
         # Differences, unlike the expansion in `cross`, keep close points' matrix positive definite.
-        K, G = self.profile.value_and_slope(cdist(U, U, "sqeuclidean"))
+        K, G = self.profile.value_and_slope(cdist(U, V, "sqeuclidean"))
 
-        def pull(W: Array) -> Array:
+        def vjp(W: Array) -> Array:
             M = W * G
             # With minus the rows' sums on its diagonal, MU holds the weighted differences Σₗ Mᵢₗ (uₗ − uᵢ).
             set_diagonal(M, 0)
@@ -61,14 +63,15 @@ class Radial:
             gradient: Array = 2 * np.vecdot((M @ U).take(moved, 1).T, D.T) @ self._by_parameter
             return gradient
 
-        def push(alpha: Array) -> Array:
-            # (Kⱼα)ᵢ = −Σₗ Gᵢₗ αₗ (uᵢ − uₗ)(Dᵢ − Dₗ), with the product of differences expanded.
-            u, M = U.take(moved, 1), G * alpha
-            set_diagonal(M, M.diagonal() - G @ alpha)
-            columns: Array = (D * (M @ U).take(moved, 1) + u * (M @ D) - M @ (u * D)) @ self._by_parameter
+        def jvp(alpha: Array) -> Array:
+            # (Kⱼα)ᵢ = −Σₗ Gᵢₗ αₗ (uᵢ − vₗ)(Dᵢ − Eₗ), with the product of differences expanded.
+            weighted, M = alpha[:, None] * E, G * alpha
+            towards = (M @ V - M.sum(axis=1, keepdims=True) * U).take(moved, 1)
+            entries = D * towards + U.take(moved, 1) * (G @ weighted) - G @ (V.take(moved, 1) * weighted)
+            columns: Array = entries @ self._by_parameter
             return columns
 
-        return Gram(K, pull, push)
+        return Gram(K, vjp, jvp)
 
     def embed(self, theta: Array, X: Array) -> Array:
         """Rows (u, ‖u‖², 1), from which one matrix product gives every squared distance."""
@@ -96,11 +99,11 @@ class Additive:
 
     def __init__(self, profile: Profile, dim: int) -> None:
         self.profile, self._dim = profile, dim
-        self.prior = Prior.join([Prior.of(1.0, 1.5, -4.0, 5.0, dim), Prior.of(-2.0, 3.0, -16.0, 12.0, dim)])
+        self.prior = Prior.join([*[rate_prior(1)] * dim, *[AMPLITUDE] * dim])
 
-    def gram(self, theta: Array, X: Array) -> Gram:
+    def gram(self, theta: Array, X: Array, other: Array | None = None, /) -> Gram:
         U, variances = self.embed(theta, X)
-        r2 = np.square(U[:, :, None] - U[:, None, :])
+        r2 = np.square(U[:, :, None] - (U if other is None else self.embed(theta, other)[0])[:, None, :])
         k, G = self.profile.value_and_slope(r2.copy())
         r2 *= G
         factors = np.concatenate([-variances, 2 * variances])
@@ -135,20 +138,22 @@ class Modulated:
         self.prior = Prior.join([log_envelope.prior, kernel.prior])
         self._split = len(log_envelope.prior)
 
-    def gram(self, theta: Array, X: Array) -> Gram:
-        level, D = self.log_envelope.derivatives(theta[: self._split], X)
-        e = np.exp(level)
-        inner, outer = self.kernel.gram(theta[self._split :], X), e * e.T
+    def gram(self, theta: Array, X: Array, other: Array | None = None, /) -> Gram:
+        of_envelope, of_kernel = theta[: self._split], theta[self._split :]
+        level, D = self.log_envelope.derivatives(of_envelope, X)
+        other_level, E = (level, D) if other is None else self.log_envelope.derivatives(of_envelope, other)
+        e, f = np.exp(level), np.exp(other_level)
+        inner, outer = self.kernel.gram(of_kernel, X, other), e * f.T
         K = inner.K * outer
 
-        def pull(W: Array) -> Array:
-            return np.concatenate([2 * np.einsum("il,il->i", W, K) @ D, inner.pull(W * outer)])
+        def vjp(W: Array) -> Array:
+            return np.concatenate([2 * np.einsum("il,il->i", W, K) @ D, inner.vjp(W * outer)])
 
-        def push(alpha: Array) -> Array:
-            own = D * (K @ alpha)[:, None] + K @ (D * alpha[:, None])
-            return np.concatenate([own, e * inner.push(e[:, 0] * alpha)], axis=1)
+        def jvp(alpha: Array) -> Array:
+            own = D * (K @ alpha)[:, None] + K @ (E * alpha[:, None])
+            return np.concatenate([own, e * inner.jvp(f[:, 0] * alpha)], axis=1)
 
-        return Gram(K, pull, push)
+        return Gram(K, vjp, jvp)
 
     def embed(self, theta: Array, X: Array) -> tuple[Array, Any]:
         return np.exp(self.log_envelope(theta[: self._split], X)), self.kernel.embed(theta[self._split :], X)
@@ -171,12 +176,12 @@ class Sum:
         self.prior = Prior.join(kernel.prior for kernel in kernels)
         self._parts = list(zip(kernels, spans(len(kernel.prior) for kernel in kernels), strict=True))
 
-    def gram(self, theta: Array, X: Array) -> Gram:
-        grams = [kernel.gram(theta[at], X) for kernel, at in self._parts]
+    def gram(self, theta: Array, X: Array, other: Array | None = None, /) -> Gram:
+        grams = [kernel.gram(theta[at], X, other) for kernel, at in self._parts]
         return Gram(
             sum((gram.K for gram in grams[1:]), grams[0].K),
-            lambda W: np.concatenate([gram.pull(W) for gram in grams]),
-            lambda alpha: np.concatenate([gram.push(alpha) for gram in grams], axis=1),
+            lambda W: np.concatenate([gram.vjp(W) for gram in grams]),
+            lambda alpha: np.concatenate([gram.jvp(alpha) for gram in grams], axis=1),
         )
 
     def embed(self, theta: Array, X: Array) -> list[Any]:

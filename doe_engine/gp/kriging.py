@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy.linalg import blas
@@ -11,26 +12,29 @@ from doe_engine.gp.arrays import Array
 from doe_engine.gp.likelihood import Likelihood, solve_lower
 from doe_engine.gp.process import Process, jitter, process_variance
 
+if TYPE_CHECKING:
+    from doe_engine.gp.full_scale import FullScale
+
 
 class Kriging:
     """A process at fixed θ, conditioned on runs, with the trend's uncertainty (universal kriging)."""
 
     def __init__(self, process: Process, theta: Array, X: Array, y: Array) -> None:
         self.process, self.theta, self.X, self.y = process, theta, X, y
+        self.of_kernel, self.of_noise = process.split(theta)
         self.centre = float(y.mean())
-        self.embedded = process.kernel.embed(theta[:-1], X)
-        self.jitter = jitter(len(X))
+        self.embedded = process.kernel.embed(self.of_kernel, X)
+        self.jitter, given = jitter(len(X)), process.noise.process_variance(self.of_noise)
         while True:
             try:
-                self.likelihood = Likelihood(
-                    process.gram(theta, X, self.jitter).K, y - self.centre, process.trend(X)
-                )
+                K = process.gram(theta, X, self.jitter).K
+                self.likelihood = Likelihood(K, y - self.centre, process.trend(X), given)
                 break
             except np.linalg.LinAlgError:
                 if self.jitter > 1:
                     raise
                 self.jitter *= 10
-        self.variance = process_variance(y, self.likelihood.misfit, self.likelihood.freedom)
+        self.variance = given or process_variance(y, self.likelihood.misfit, self.likelihood.freedom)
 
     def at(self, X: Array, source: int = 0, /) -> KrigingBelief:
         return KrigingBelief(self, X)
@@ -40,24 +44,21 @@ class Kriging:
         precision = self._refitted_precision
         return self.likelihood.alpha / precision, self.variance / precision
 
-    def variance_from_theta(self, X: Array) -> Array:
-        """What the uncertainty of θ adds to the variance at X, to first order: J (I + information)⁻¹ J′.
-
-        J = ∂mean/∂θ is the kriging residual of the function kⱼ(x)′α. The cost grows as (n + m)².
-        """
-        likelihood, count = self.likelihood, len(self.X)
-        gram = self.process.gram(self.theta, np.concatenate([self.X, X]))
-        pushed = gram.push(np.append(likelihood.alpha, np.zeros(len(X)))) * self.process.prior.spread
-        (v, h), white = self.at(X).factors, likelihood.whitener @ pushed[:count]
-        J = pushed[count:] - v.T @ white - h.T @ (likelihood.trend_basis.T @ white)
-        precision = likelihood.information(pushed[:count]) + np.eye(len(self.theta))
-        variance: Array = np.abs(np.einsum("mp,pm->m", J, np.linalg.solve(precision, J.T)))
-        return variance
+    @cached_property
+    def tangents(self) -> Array:
+        """The columns Kⱼα, each times the prior deviation of θⱼ. Shape (n, p)."""
+        return self.process.gram(self.theta, self.X).jvp(self.likelihood.alpha) * self.process.prior.spread
 
     @cached_property
     def _refitted_precision(self) -> Array:
-        pushed = self.process.gram(self.theta, self.X).push(self.likelihood.alpha)
-        return self.likelihood.precision_diagonal(pushed * self.process.prior.spread)
+        return self.likelihood.precision_diagonal(self.tangents)
+
+
+def run_noise(model: Kriging | FullScale, X: Array, embedded: object) -> Array:
+    """The noise variance of a run at X, with the jitter that the fit gave each run."""
+    noise = model.process.noise
+    share = noise.learnt(model.of_noise, X)[0] + model.jitter * model.process.kernel.diagonal(embedded)
+    return np.asarray(model.variance * share + noise.expected(model.X, X))
 
 
 class KrigingBelief:
@@ -68,7 +69,7 @@ class KrigingBelief:
 
     def __init__(self, kriging: Kriging, X: Array) -> None:
         self._kriging, self._kernel, likelihood = kriging, kriging.process.kernel, kriging.likelihood
-        self.embedded = self._kernel.embed(kriging.theta[:-1], X)
+        self._X, self.embedded = X, self._kernel.embed(kriging.of_kernel, X)
         self._k = self._kernel.cross(self.embedded, kriging.embedded)
         self._trend = solve_lower(likelihood.trend_factor, kriging.process.trend(X).T)
         self.mean: Array = (
@@ -91,8 +92,7 @@ class KrigingBelief:
 
     @cached_property
     def noise(self) -> Array:
-        kriging = self._kriging
-        return kriging.variance * kriging.process.noise_share(kriging.theta, self.embedded, kriging.jitter)
+        return run_noise(self._kriging, self._X, self.embedded)
 
     def covariance(self, other: KrigingBelief, /) -> Array:
         (v, h), (other_v, other_h) = self.factors, other.factors

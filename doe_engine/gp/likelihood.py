@@ -82,30 +82,30 @@ class Likelihood:
         Z -= self.trend_basis @ (self.trend_basis.T @ Z)
         return Z
 
-    def _influence(self, pushed: Array) -> Array:
+    def _influence(self, tangents: Array) -> Array:
         """The whitened columns Kⱼα, less what a change of σ² would undo, over σ."""
-        Z = self.whiten(pushed)
+        Z = self.whiten(tangents)
         if self._profiled:
             Z -= self.residual[:, None] * (self.residual @ Z / self.misfit)
         return Z / sqrt(self.variance)
 
-    def information(self, pushed: Array) -> Array:
+    def information(self, tangents: Array) -> Array:
         """The average information V′PV/(2σ²) from the columns V = Kⱼα: a Hessian that is never indefinite.
 
         It averages the observed and expected information, in which the costly trace terms cancel.
         """
-        Z = self._influence(pushed)
+        Z = self._influence(tangents)
         return Z.T @ Z / 2
 
-    def precision_diagonal(self, pushed: Array | None = None) -> Array:
+    def precision_diagonal(self, tangents: Array | None = None) -> Array:
         """Pᵢᵢ. The leave-one-out residuals are αᵢ/Pᵢᵢ, with variance σ²/Pᵢᵢ.
 
         Those flatter a model whose θ was fitted to run i too. To first order, θⱼ acts as one more trend term
         Kⱼα. Given these columns, each times its prior deviation, P loses what they explain.
         """
         basis = self.trend_basis
-        if pushed is not None:
-            directions, strengths, _ = np.linalg.svd(self._influence(pushed), full_matrices=False)
+        if tangents is not None:
+            directions, strengths, _ = np.linalg.svd(self._influence(tangents), full_matrices=False)
             basis = np.column_stack([basis, directions * (strengths / np.sqrt(1 + strengths**2))])
         whole = np.einsum("li,li->i", self.whitener, self.whitener)
         diagonal: Array = np.maximum(whole - np.square(basis.T @ self.whitener).sum(axis=0), 1e-12 * whole)

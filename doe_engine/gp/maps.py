@@ -27,10 +27,14 @@ class Map(Protocol):
         """U, and the Jacobian's entries, of shape (n, len(moved))."""
 
 
+AMPLITUDE = Prior.of(-2.0, 3.0, name="log_amplitude")
+"""Of a further term of a sum, beside a first one of amplitude one."""
+
+
 @cache
 def rate_prior(dim: int) -> Prior:
     """On log(1/ℓ) for each input. Lengths grow as √d, which keeps two random points correlated."""
-    return Prior.of(np.log(3 / np.sqrt(dim)), 2.0, -9.0, 6.0, dim)
+    return Prior.of(np.log(3 / np.sqrt(dim)), 2.0, -9.0, 6.0, dim, name="log_rate")
 
 
 class Scale:

@@ -19,7 +19,9 @@ Objective = Callable[[Array], tuple[float, Derivatives]]
 
 _LONGEST_STEP = 1.0  # in prior standard deviations
 _TRIES = 5
-_MOST_STEPS = 40
+MOST_STEPS = 40
+TOLERANCE = 0.02
+"""A gain in log probability that is too small to be worth a step."""
 _PACE = 3  # Steps over which the progress of a descent is judged.
 
 
@@ -38,10 +40,15 @@ class Optimum:
 
 
 def minimise(
-    objective: Objective, prior: Prior, start: Array, *, steps: int = _MOST_STEPS, tolerance: float = 0.02
+    objective: Objective, prior: Prior, start: Array, *, steps: int = MOST_STEPS, tolerance: float = TOLERANCE
 ) -> Optimum:
     """Where a descent ends, or stands after so many steps."""
-    *_, last = islice(descend(objective, prior, start, tolerance), steps + 1)
+    return advance(descend(objective, prior, start, tolerance), steps)
+
+
+def advance(descent: Iterator[Optimum], steps: int) -> Optimum:
+    """Where a new descent stands after so many steps."""
+    *_, last = islice(descent, steps + 1)
     return last
 
 
@@ -50,7 +57,7 @@ def race(descents: Sequence[Iterator[Optimum]], *, bar: float = np.inf) -> Optim
     best = next(descents[0])
     for path in [chain([best], descents[0]), *descents[1:]]:
         values: list[float] = []
-        for optimum in islice(path, _MOST_STEPS):
+        for optimum in islice(path, MOST_STEPS):
             values.append(optimum.value)
             if len(values) > _PACE and values[-1] - 3 * (values[-1 - _PACE] - values[-1]) > bar:
                 break

@@ -5,10 +5,15 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 import numpy as np
+from scipy.special import expit
 
 from doe_engine.gp.arrays import Array
+from doe_engine.gp.optimise import Derivatives, minimise
+from doe_engine.gp.prior import Prior
 
 _STEP = 1e-3
+NEWTON_STEPS = 4
+"""That bring a point onto a nearly flat surface."""
 _PROBES = 128
 _REACH = 4.0  # Of a front, in its widths.
 
@@ -31,9 +36,27 @@ def unit_rise(level: Callable[[Array], Array], X: Array) -> Array:
 def moved_to(level: Callable[[Array], Array], X: Array, goals: Array | float) -> Array:
     """The nearest points with these levels."""
     rise = unit_rise(level, X)
-    for _ in range(3):
+    for _ in range(NEWTON_STEPS):
         X = np.clip(X + (goals - level(X))[:, None] * rise, -0.5, 1.5)
     return X
+
+
+def logistic(signed: Array, weights: Array, spread: float) -> Array:
+    """The coefficients w that minimise Σ weight log(1 + exp(−row · w)), under a normal prior of this spread.
+
+    Each row of `signed` is a run's features times its side, ±1.
+    """
+
+    def objective(w: Array) -> tuple[float, Derivatives]:
+        margins = signed @ w
+        wrong = expit(-margins)
+        return float(weights @ np.logaddexp(0, -margins)), lambda: (
+            -(weights * wrong) @ signed,
+            (signed.T * weights * wrong * (1 - wrong)) @ signed,
+        )
+
+    prior = Prior.of(0.0, spread, size=signed.shape[1])
+    return minimise(objective, prior, prior.mean).theta
 
 
 def plane_guesses(

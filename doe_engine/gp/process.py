@@ -1,28 +1,23 @@
-"""A Gaussian process: a kernel, a trend and a noise level, with the fit of their hyperparameters."""
+"""A Gaussian process: a kernel, a trend and a noise model, with the fit of their hyperparameters."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import islice
-from typing import Any
 
 import numpy as np
 
-from doe_engine.gp.arrays import Array, set_diagonal
+from doe_engine.gp.arrays import Array, Indices, Mask, set_diagonal
 from doe_engine.gp.kernels import Gram, Kernel
 from doe_engine.gp.likelihood import Likelihood
-from doe_engine.gp.optimise import Derivatives, Objective, Optimum, descend
+from doe_engine.gp.noise import NOISE_START as NOISE_START
+from doe_engine.gp.noise import Noise
+from doe_engine.gp.optimise import MOST_STEPS, TOLERANCE, Derivatives, Objective, Optimum, advance, descend
 from doe_engine.gp.prior import Prior
 
 Trend = Callable[[Array], Array]
 """From points (n, d) to the basis F (n, f)."""
-
-NOISE_PRIOR = Prior.of(-18.0, 9.0, -34.0, 3.0)
-"""On the log of the noise variance over σ². Most solvers are exact, and some are far from it."""
-NOISE_START = -9.0
-"""The likelihood is flat in a very small noise, so a fit comes down to it from above."""
 
 
 def constant(X: Array) -> Array:
@@ -49,42 +44,61 @@ def process_variance(y: Array, misfit: float, freedom: int) -> float:
 
 @dataclass(frozen=True)
 class Process:
-    """y = Fβ + σ(Z + noise), with Z of covariance `kernel`. θ is the kernel's and the log noise variance."""
+    """y = Fβ + σZ + noise, with Z of covariance `kernel`. θ is the kernel's, then the noise's."""
 
     kernel: Kernel
     trend: Trend = constant
-    noise: Prior = NOISE_PRIOR
+    noise: Noise = field(default_factory=Noise)
+
+    def given(self, y: Array, reported: Array | None) -> Process:
+        """For runs that may have reported their own noise variances."""
+        return self if reported is None else replace(self, noise=self.noise.given(y, reported))
+
+    def take(self, rows: Indices | Mask) -> Process:
+        """For some of the runs that it was given."""
+        return self if self.noise.reported is None else replace(self, noise=self.noise.take(rows))
 
     @cached_property
     def prior(self) -> Prior:
-        return Prior.join([self.kernel.prior, self.noise])
+        return Prior.join([self.kernel.prior, self.noise.prior])
+
+    def split(self, theta: Array) -> tuple[Array, Array]:
+        """The kernel's θ and the noise's."""
+        count = len(self.kernel.prior)
+        return theta[:count], theta[count:]
 
     @property
     def start(self) -> Array:
         """The θ to begin from when nothing is known."""
-        return np.append(self.kernel.prior.mean, NOISE_START)
+        return self.prior.theta(log_nugget=NOISE_START)
 
     def gram(self, theta: Array, X: Array, least: float | None = None) -> Gram:
-        """The covariance of runs, with noise and at least `jitter`. Its K is the caller's to overwrite."""
-        inner, noise = self.kernel.gram(theta[:-1], X), np.exp(theta[-1])
+        """The covariance of the runs over σ², with noise and at least `jitter`. K may be overwritten."""
+        of_kernel, of_noise = self.split(theta)
+        inner, (nugget, slopes) = self.kernel.gram(of_kernel, X), self.noise.learnt(of_noise, X)
         swell = 1 + (least or jitter(len(X)))
         K = inner.K.copy()
-        set_diagonal(K, swell * inner.K.diagonal() + noise)
+        set_diagonal(K, swell * inner.K.diagonal() + nugget + self.noise.of_runs(of_noise))
+        # Where σ² is a parameter, it scales all but the reported variances.
+        scaling = self.prior.where.get("log_variance")
 
-        def pull(W: Array) -> Array:
+        def vjp(W: Array) -> Array:
             # W is as large as the jitter is small, so the jitter's own derivative counts.
-            diagonal, gradient = W.diagonal().copy(), np.empty(len(theta))
+            diagonal = W.diagonal().copy()
             set_diagonal(W, swell * diagonal)
-            gradient[:-1], gradient[-1] = inner.pull(W), noise * diagonal.sum()
+            gradient = np.concatenate([inner.vjp(W), diagonal @ slopes])
+            if scaling is not None:
+                gradient[scaling] = np.vdot(W, inner.K) + diagonal @ nugget
             set_diagonal(W, diagonal)
             return gradient
 
-        return Gram(K, pull, lambda alpha: np.concatenate([inner.push(alpha), noise * alpha[:, None]], 1))
+        def jvp(alpha: Array) -> Array:
+            columns = np.concatenate([inner.jvp(alpha), slopes * alpha[:, None]], axis=1)
+            if scaling is not None:
+                columns[:, scaling] = (inner.K @ alpha + nugget * alpha)[:, None]
+            return columns
 
-    def noise_share(self, theta: Array, embedded: Any, least: float) -> Array:
-        """A run's noise over σ² at embedded points: what `gram` adds to the diagonal."""
-        share: Array = np.exp(theta[-1]) + least * self.kernel.diagonal(embedded)
-        return share
+        return Gram(K, vjp, jvp)
 
     def objective(self, X: Array, y: Array) -> Objective:
         """The negative log restricted likelihood as a function of θ."""
@@ -92,10 +106,10 @@ class Process:
 
         def evaluate(theta: Array) -> tuple[float, Derivatives]:
             gram = self.gram(theta, X)
-            likelihood = Likelihood(gram.K, centred, F)
+            likelihood = Likelihood(gram.K, centred, F, self.noise.process_variance(self.split(theta)[1]))
             return likelihood.value, lambda: (
-                gram.pull(likelihood.sensitivity()),
-                likelihood.information(gram.push(likelihood.alpha)),
+                gram.vjp(likelihood.sensitivity()),
+                likelihood.information(gram.jvp(likelihood.alpha)),
             )
 
         return evaluate
@@ -113,7 +127,8 @@ class Process:
             return iter([Optimum(self.prior.mean, 0.0, np.eye(len(self.prior)))])
         return descend(self.objective(X, y), self.prior, start, tolerance)
 
-    def learn(self, X: Array, y: Array, start: Array, *, steps: int = 40, tolerance: float = 0.02) -> Optimum:
+    def learn(
+        self, X: Array, y: Array, start: Array, *, steps: int = MOST_STEPS, tolerance: float = TOLERANCE
+    ) -> Optimum:
         """Where a descent ends, or stands after so many steps."""
-        *_, last = islice(self.descend(X, y, start, tolerance), steps + 1)
-        return last
+        return advance(self.descend(X, y, start, tolerance), steps)

@@ -7,9 +7,10 @@ from functools import cache
 import numpy as np
 from scipy.spatial.distance import cdist, pdist, squareform
 
-from doe_engine.gp.arrays import Array
+from doe_engine.gp.arrays import Array, set_diagonal
 from doe_engine.gp.kernels import CACHED, Gram
 from doe_engine.gp.maps import rate_prior
+from doe_engine.gp.prior import spans
 
 _FORMS = {"matern32": (np.sqrt(3), 0.0), "matern52": (np.sqrt(5), 1 / 3)}
 _FARTHEST = 200.0  # Beyond this sum of scaled gaps the correlation is nil, and would be a slow subnormal.
@@ -25,29 +26,36 @@ class Separable:
         self._root, self._c = _FORMS[profile]
         self.prior = rate_prior(dim)
 
-    def gram(self, theta: Array, X: Array) -> Gram:
-        # Each pair of runs stands once in these arrays, which halves the work.
+    def gram(self, theta: Array, X: Array, other: Array | None = None, /) -> Gram:
         U = self.embed(theta, X)
-        k = self._decay(pdist(U, "cityblock"))
-        for column in U.T:
-            k *= self._factor(pdist(column[:, None], "cityblock"))
-        K = squareform(k) if len(X) > 1 else np.zeros((1, 1))
-        np.fill_diagonal(K, 1)
+        V = None if other is None else self.embed(theta, other)
+
+        def gaps(columns: slice) -> Array:
+            # Among the runs, each pair stands once, which halves the work.
+            if V is None:
+                return np.asarray(pdist(U[:, columns], "cityblock"))
+            return np.asarray(cdist(U[:, columns], V[:, columns], "cityblock"))
+
+        def matrix(pairs: Array) -> Array:
+            return np.asarray(squareform(pairs)) if V is None else pairs
+
+        inputs, k = spans([1] * X.shape[1]), self._decay(gaps(slice(None)))
+        for column in inputs:
+            k *= self._factor(gaps(column))
+        K = matrix(k)
+        if V is None:
+            set_diagonal(K, 1)
 
         @cache
         def slopes() -> list[Array]:
             """∂k/∂θⱼ = k s² (2c − 1 − cs)/(1 + s + cs²)."""
-            rows = []
-            for column in U.T:
-                s = pdist(column[:, None], "cityblock")
-                rows.append((2 * self._c - 1 - self._c * s) * s * s * k / self._factor(s))
-            return rows
+            return [(2 * self._c - 1 - self._c * s) * s * s * k / self._factor(s) for s in map(gaps, inputs)]
 
-        def pull(W: Array) -> Array:
+        def vjp(W: Array) -> Array:
             pairs = squareform(W, checks=False)
             return np.array([2 * slope @ pairs for slope in slopes()])
 
-        return Gram(K, pull, lambda alpha: np.column_stack([squareform(slope) @ alpha for slope in slopes()]))
+        return Gram(K, vjp, lambda alpha: np.column_stack([matrix(slope) @ alpha for slope in slopes()]))
 
     def embed(self, theta: Array, X: Array) -> Array:
         U: Array = X * (self._root * np.exp(theta))

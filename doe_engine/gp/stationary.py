@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import numpy as np
 
-from doe_engine.gp.arrays import Array
+from doe_engine.gp.arrays import Array, Indices
 from doe_engine.gp.kernels import Radial
 from doe_engine.gp.maps import Scale
-from doe_engine.gp.optimise import Optimum
-from doe_engine.gp.process import NOISE_START, Process
+from doe_engine.gp.optimise import TOLERANCE, Optimum
+from doe_engine.gp.process import Process
 from doe_engine.gp.profiles import PROFILES
 from doe_engine.gp.separable import Separable
 
@@ -16,6 +16,10 @@ MOST_LEARNT = 1200
 """Hyperparameters come from at most this many runs; more would hardly move them."""
 FEW = 150
 """Up to this many runs, a fresh start costs little."""
+NOISY = -5.0
+"""A log nugget to start from where the runs may be noisy, or where a new part is not yet in its place."""
+ZOOM = 1.0
+"""A change of the log length scales that is large enough to lead a descent to another optimum."""
 _VERY_FEW = 60  # Up to this many, the likelihood often has a second optimum, a rough or noisy one.
 
 
@@ -26,11 +30,14 @@ def stationary_process(profile: str, dim: int, *, separable: bool = False) -> Pr
     return Process(Radial(PROFILES[profile], Scale(dim)))
 
 
+def some_rows(total: int, count: int, rng: np.random.Generator) -> Indices:
+    """At most `count` of so many rows, at random."""
+    return np.arange(total) if total <= count else rng.choice(total, count, replace=False)
+
+
 def thinned(X: Array, y: Array, count: int, rng: np.random.Generator) -> tuple[Array, Array]:
     """At most `count` of the runs, at random."""
-    if len(y) <= count:
-        return X, y
-    kept = rng.choice(len(y), count, replace=False)
+    kept = some_rows(len(y), count, rng)
     return X[kept], y[kept]
 
 
@@ -40,19 +47,20 @@ def learn_stationary(
     y: Array,
     rng: np.random.Generator,
     start: Array | None = None,
-    tolerance: float = 0.02,
+    tolerance: float = TOLERANCE,
 ) -> Optimum:
     """The best θ from `start` and from afresh. Many runs begin from the fit of a third of them."""
-    X, y = thinned(X, y, MOST_LEARNT, rng)
+    rows, prior = some_rows(len(y), MOST_LEARNT, rng), process.prior
+    process, X, y = process.take(rows), X[rows], y[rows]
     if len(y) > FEW:
         if start is None:
-            start = learn_stationary(process, *thinned(X, y, len(y) // 3, rng), rng).theta
+            rows = some_rows(len(y), len(y) // 3, rng)
+            start = learn_stationary(process.take(rows), X[rows], y[rows], rng).theta
         else:
-            # A noise that has sunk to nothing never rises by descent, so a noisier start gets its chance.
-            noisier = np.append(start[:-1], NOISE_START + 4)
-            start = min(start, noisier, key=lambda theta: process.value(theta, X, y))
+            # A nugget that has sunk to nothing never rises by descent, so a noisier start gets its chance.
+            start = min(start, prior.set(start, log_nugget=NOISY), key=lambda at: process.value(at, X, y))
         return refine(process, X, y, start)
-    rough = np.append(process.start[:-1] + 1.2, NOISE_START + 4)
+    rough = prior.theta(log_rate=prior.get(prior.mean, "log_rate") + ZOOM, log_nugget=NOISY)
     starts = [process.start, *([start] if start is not None else [rough] if len(y) <= _VERY_FEW else [])]
     optima = [process.learn(X, y, theta, tolerance=tolerance) for theta in starts]
     return min(optima, key=lambda optimum: optimum.value)

@@ -2,27 +2,29 @@
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
 import numpy as np
 from scipy.special import exprel
 
 from doe_engine.gp.arrays import Array
-from doe_engine.gp.maps import rate_prior
+from doe_engine.gp.maps import AMPLITUDE, rate_prior
 from doe_engine.gp.prior import Prior
 
 Term = tuple[int, ...]
 """A monomial, as the inputs that it multiplies."""
 
 _FARTHEST = 3.0  # Added runs may lie far outside the cube, where an exponential would overflow.
-_SMALLER = Prior.of(-2.0, 3.0, -16.0, 10.0)
+_STRAY = 0.3  # How far one term of its polynomial is expected to move a surface, over the cube's edge.
+_FACTOR = 1.5  # The prior deviation of a log factor that may well be 5 and will seldom be 100.
 
 
 class Stretch:
     """Uⱼ = (exp(cⱼzⱼ) − 1)/(cⱼℓⱼ) with z = x − ½: an input matters more at one end. θ = (log(1/ℓ), c)."""
 
     def __init__(self, dim: int) -> None:
-        self.prior = Prior.join([rate_prior(dim), Prior.of(0.0, 1.5, -12.0, 12.0, dim)])
+        self.prior = Prior.join([rate_prior(dim), Prior.of(0.0, _FACTOR, size=dim, name="curvature")])
         self.width = dim
         self.moved, self.movers = np.tile(np.arange(dim), 2), np.arange(2 * dim)
 
@@ -40,7 +42,7 @@ class Stretch:
         return U, np.concatenate([U, z * z * slope * np.exp(theta[: self.width])], axis=1)
 
 
-class _OneColumn:
+class _OneColumn(ABC):
     """A map of width one, which each of its parameters moves."""
 
     width = 1
@@ -49,32 +51,44 @@ class _OneColumn:
         self.prior = prior
         self.moved, self.movers = np.zeros(len(prior), dtype=np.int64), np.arange(len(prior))
 
+    def __call__(self, theta: Array, X: Array) -> Array:
+        return self.derivatives(theta, X)[0]
+
+    @abstractmethod
+    def derivatives(self, theta: Array, X: Array) -> tuple[Array, Array]: ...
+
 
 class Level(_OneColumn):
     """A constant: as a log envelope, the size of one term of a sum."""
 
-    def __init__(self, prior: Prior = _SMALLER) -> None:
+    def __init__(self, prior: Prior = AMPLITUDE) -> None:
         super().__init__(prior)
 
-    def __call__(self, theta: Array, X: Array) -> Array:
-        return np.full((len(X), 1), theta[0])
-
     def derivatives(self, theta: Array, X: Array) -> tuple[Array, Array]:
-        return self(theta, X), np.ones((len(X), 1))
+        return np.full((len(X), 1), theta[0]), np.ones((len(X), 1))
 
 
 class Ramp(_OneColumn):
     """θ · (x − ½): as a log envelope, a response that grows by factors along the inputs."""
 
     def __init__(self, dim: int) -> None:
-        super().__init__(Prior.of(0.0, 1.5, -10.0, 10.0, dim))
-
-    def __call__(self, theta: Array, X: Array) -> Array:
-        return self.derivatives(theta, X)[0]
+        super().__init__(Prior.of(0.0, _FACTOR, size=dim, name="slope"))
 
     def derivatives(self, theta: Array, X: Array) -> tuple[Array, Array]:
         z = np.clip(X - 0.5, -_FARTHEST, _FARTHEST)
         return z @ theta[:, None], z
+
+
+class Bowl(_OneColumn):
+    """θ · (z, 2z² − ⅙) with z = x − ½: as the log of a noise variance, one that rises or peaks."""
+
+    def __init__(self, dim: int) -> None:
+        super().__init__(Prior.of(0.0, 2 * _FACTOR, size=2 * dim, name="noise_shape"))
+
+    def derivatives(self, theta: Array, X: Array) -> tuple[Array, Array]:
+        z = np.clip(X, 0, 1) - 0.5
+        basis = np.concatenate([z, 2 * z * z - 1 / 6], axis=1)
+        return basis @ theta[:, None], basis
 
 
 class Spot(_OneColumn):
@@ -83,13 +97,12 @@ class Spot(_OneColumn):
     A small ν gives it heavy tails, and a large one a Gaussian's.
     """
 
-    def __init__(self, dim: int) -> None:
-        shape = Prior.of([0.0, 1.5], [3.0, 1.5], [-14.0, -1.0], [20.0, 6.0], 2)
-        centre, rates = Prior.of(0.5, 0.4, -0.3, 1.3, dim), Prior.of(1.5, 1.5, -3.0, 7.0, dim)
-        super().__init__(Prior.join([shape, centre, rates]))
+    _SHAPE = Prior.of(0.0, 2 * _FACTOR, name="log_amplitude"), Prior.of(1.5, _FACTOR, name="log_tail")
+    _CENTRE = Prior.of(0.5, 0.4, name="centre")  # In the cube or near it.
+    _TIGHTNESS = Prior.of(1.5, _FACTOR, name="log_tightness")  # A radius of about a fifth of the cube.
 
-    def __call__(self, theta: Array, X: Array) -> Array:
-        return self.derivatives(theta, X)[0]
+    def __init__(self, dim: int) -> None:
+        super().__init__(Prior.join([*self._SHAPE, *[self._CENTRE] * dim, *[self._TIGHTNESS] * dim]))
 
     def derivatives(self, theta: Array, X: Array) -> tuple[Array, Array]:
         tail, centre, rates = np.exp(theta[1]), theta[2 : 2 + X.shape[1]], np.exp(theta[2 + X.shape[1] :])
@@ -111,8 +124,9 @@ class Surface:
 
     def __init__(self, anchor: Array, pivot: int, terms: Sequence[Term]) -> None:
         self.anchor, self.pivot, self.terms = anchor, pivot, tuple(terms)
-        spreads = [0.3, *(0.6 * 1.9 ** (len(term) - 1) for term in terms)]
-        self.prior = Prior.of(0.0, spreads, -99.0, 99.0, len(spreads))
+        # Within half the cube's edge of the anchor, a term of any degree moves the surface about as far.
+        spreads = [_STRAY * 2.0 ** len(term) for term in ((), *terms)]
+        self.prior = Prior.of(0.0, spreads, -np.inf, np.inf, len(spreads), name="surface")
         # Each monomial is a product of equally many columns of (z, 1).
         self.degree = max(map(len, terms), default=1)
         ones = (len(anchor),) * self.degree
@@ -138,6 +152,12 @@ SHAPE = 3
 """A front's θ is (log A, log(1/width), log γ), then its surface's coefficients."""
 
 
+def _shape(log_sharpness: float, tail_spread: float) -> Prior:
+    """A is a rate, as it scales a latent coordinate. A front's width is known only within a factor of 50."""
+    rate, tail = Prior.of(0.0, _FACTOR, name="log_rate"), Prior.of(0.0, tail_spread, name="log_tail")
+    return Prior.join([rate, Prior.of(log_sharpness, 2.0, name="log_sharpness"), tail])
+
+
 class Step(_OneColumn):
     """A tanh(γ asinh(t/γ)), with t = level/width: a coordinate that crosses the front and is flat beyond.
 
@@ -145,7 +165,7 @@ class Step(_OneColumn):
     that is smooth in this coordinate is then easy, so it serves steps, ridges and jumps alike.
     """
 
-    _SHAPE = Prior.of([-0.3, 3.0, 0.0], [1.5, 2.0, 1.2], [-9.0, 0.5, -3.0], [4.0, 16.0, 3.0], SHAPE)
+    _SHAPE = _shape(3.0, 1.2)  # A twentieth of the cube wide, with any kind of tail.
 
     def __init__(self, surface: Surface) -> None:
         super().__init__(Prior.join([self._SHAPE, surface.prior]))
@@ -174,14 +194,11 @@ class Step(_OneColumn):
 class Kink(_OneColumn):
     """A (level² + width²)^(γ/2): a coordinate that folds at the front, where the response's slope breaks."""
 
-    _SHAPE = Prior.of([0.0, 4.5, 0.0], [1.5, 2.0, 0.2], [-9.0, 1.5, -1.0], [4.0, 12.0, 0.5], SHAPE)
+    _SHAPE = _shape(4.5, 0.2)  # Rounded over a hundredth of the cube, and nearly straight beyond.
 
     def __init__(self, surface: Surface) -> None:
         super().__init__(Prior.join([self._SHAPE, surface.prior]))
         self.surface = surface
-
-    def __call__(self, theta: Array, X: Array) -> Array:
-        return self.derivatives(theta, X)[0]
 
     def derivatives(self, theta: Array, X: Array) -> tuple[Array, Array]:
         size, sharpness, power = np.exp(theta[:SHAPE]).tolist()

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from doe_engine.gp.arrays import Indices
 from doe_engine.plugin.protocols import Array, Front
 from doe_engine.spec.columns import Column
 from doe_engine.spec.inputs import Continuous
@@ -16,6 +17,11 @@ PROBES = 4096
 CHORDS = 512
 HALVINGS = 40
 STEP = 1e-6
+SUSPECT_MISS = 5.0
+"""Deviations by which a suspect run is missed. Real simulators have tails that make fewer common."""
+SUSPECT_SIZE = 0.25
+"""Of the results' interquartile range. A smaller miss harms no answer, however sure the model was."""
+MOST_SUSPECTS = 5
 
 
 @dataclass(frozen=True)
@@ -37,6 +43,20 @@ class FrontPlace:
         return f"{self.kind.capitalize()} through {centre}. {across}"
 
 
+class Suspect(NamedTuple):
+    """A run whose result the other runs contradict."""
+
+    id: int
+    actual: float
+    predicted: float
+
+    def __str__(self) -> str:
+        return (
+            f"Run {self.id} gave {self.actual:.4g}, where the other runs predict {self.predicted:.4g}. "
+            "Check it, and exclude it if it is wrong."
+        )
+
+
 @dataclass(frozen=True)
 class Explanation:
     """What was learnt about one output. Print it for the same in words."""
@@ -48,14 +68,23 @@ class Explanation:
     fronts: tuple[FrontPlace, ...]
     contributions: dict[str, float]
     """For each source, the share of the predicted variation that comes from it."""
+    suspects: tuple[Suspect, ...] = ()
 
     def __str__(self) -> str:
         lines = [f"{self.output}: {self.summary}", f"The estimated error is {self.error:.2g} of its spread."]
-        lines += map(str, self.fronts)
+        lines += map(str, (*self.fronts, *self.suspects))
         if len(self.contributions) > 1:
             shares = ", ".join(f"{name} {share:.0%}" for name, share in self.contributions.items())
             lines.append(f"Contributions: {shares}.")
         return "\n".join(lines)
+
+
+def suspect_rows(results: Array, residuals: Array, variances: Array) -> Indices:
+    """From the leave-one-out residuals and their variances; the worst first."""
+    size = np.abs(residuals)
+    large = size > SUSPECT_SIZE * np.ptp(np.quantile(results, [0.25, 0.75]))
+    rows = np.flatnonzero(large & (size > SUSPECT_MISS * np.sqrt(variances)))
+    return rows[np.argsort(-size[rows])][:MOST_SUSPECTS]
 
 
 def locate(front: Front, space: Space) -> FrontPlace | None:

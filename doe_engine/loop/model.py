@@ -10,10 +10,11 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 from doe_engine.design.fitting import FittedOutput
+from doe_engine.design.memory import ErrorEstimate, OutputState
 from doe_engine.design.problem import Indices
 from doe_engine.errors import DoeError, unknown
 from doe_engine.gp.threads import one_thread
-from doe_engine.loop.explanation import Explanation, locate
+from doe_engine.loop.explanation import Explanation, Suspect, locate, suspect_rows
 from doe_engine.loop.model_file import read_model, write_model
 from doe_engine.loop.snapshot import Snapshot
 from doe_engine.plugin import derived
@@ -47,7 +48,7 @@ class Model:
     X is an (m, inputs) array or named columns. With several learnt outputs, name one with `output`.
     """
 
-    def __init__(self, snapshot: Snapshot, states: Mapping[str, Any] | None = None) -> None:
+    def __init__(self, snapshot: Snapshot, states: Mapping[str, OutputState] | None = None) -> None:
         self.settings = snapshot.settings
         self.space = snapshot.settings.space
         self.outputs = snapshot.settings.learnt
@@ -86,6 +87,10 @@ class Model:
 
     def error(self, output: str | None = None) -> float:
         """The estimated root-mean-square error over the domain, relative to the output's spread."""
+        return self.accuracy(output).estimate
+
+    def accuracy(self, output: str | None = None) -> ErrorEstimate:
+        """The estimated error with its interval, and the numbers of fresh runs that it rests on."""
         return self._fit(output).error
 
     def predict(self, X: Any, output: str | None = None) -> Prediction:
@@ -178,6 +183,16 @@ class Model:
             error=self.error(output),
             fronts=tuple(place for place in places if place),
             contributions={source: float(shares.get(source, 0)) for source in self.sources},
+            suspects=self.suspects(output),
+        )
+
+    def suspects(self, output: str | None = None) -> tuple[Suspect, ...]:
+        """The runs that the others contradict most, as a mistyped result or a solver's glitch would be."""
+        fitted, check = self._fit(output), self.leave_one_out(output)
+        with one_thread():
+            rows = suspect_rows(fitted.data[TARGET].y, *fitted.posterior.leave_one_out())
+        return tuple(
+            Suspect(int(check.ids[row]), float(check.actual[row]), float(check.mean[row])) for row in rows
         )
 
     def _fit(self, output: str | None) -> FittedOutput:

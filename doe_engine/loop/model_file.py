@@ -2,36 +2,40 @@
 
 from __future__ import annotations
 
+import io
 import json
 import os
 import zipfile
-import zlib
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from doe_engine.design.memory import Memory, OutputState
 from doe_engine.design.problem import History
 from doe_engine.errors import DoeError
 from doe_engine.loop.snapshot import Snapshot, make_planner
 from doe_engine.plugin.registry import Registry
 from doe_engine.spec.settings import Settings
 
-FORMAT = 1
+FORMAT = 2
+"""Format 1 held the same runs. Its parameters are not read, so such a model is learnt again."""
 ARRAYS = ("ids", "X", "sources", "Y", "pending", "failed")
 
 
-def write_model(path: str | os.PathLike[str], snapshot: Snapshot, states: dict[str, Any]) -> None:
+def write_model(path: str | os.PathLike[str], snapshot: Snapshot, states: dict[str, OutputState]) -> None:
     """Write the file. An earlier one stays whole until the new one is."""
     history = snapshot.history
     header = {
         "format": FORMAT,
         "settings": snapshot.settings.dump(),
-        "states": states,
+        "states": {name: state.model_dump(mode="json") for name, state in states.items()},
+        "noise": list(history.noise),
         "spent": history.spent,
     }
     arrays: dict[str, Any] = {name: getattr(history, name) for name in ARRAYS}
+    arrays |= {f"noise_{output}": variances for output, variances in history.noise.items()}
     partial = Path(f"{os.fspath(path)}.partial")
     try:
         with partial.open("wb") as file:
@@ -42,21 +46,34 @@ def write_model(path: str | os.PathLike[str], snapshot: Snapshot, states: dict[s
         raise DoeError(f"Cannot write the model to {path}: {error.strerror}.") from None
 
 
-def read_model(path: str | os.PathLike[str], plugins: Iterable[object]) -> tuple[Snapshot, dict[str, Any]]:
+def read_model(
+    path: str | os.PathLike[str], plugins: Iterable[object]
+) -> tuple[Snapshot, dict[str, OutputState]]:
     """The runs in the file, and each output's state."""
     try:
-        with open(path, "rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
+        content = io.BytesIO(Path(path).read_bytes())
+    except OSError as error:
+        raise DoeError(f"Cannot read the model {path}: {error.strerror}.") from None
+    try:
+        with np.lib.npyio.NpzFile(content, allow_pickle=False) as archive:
+            if damaged := zipfile.ZipFile(content).testzip():
+                raise ValueError(f"{damaged} fails its checksum")
             header = json.loads(archive["header"].item())
             if header["format"] > FORMAT:
                 raise DoeError(
                     f"The model {path} has format {header['format']}, and this doe-engine reads up to "
                     f"format {FORMAT}. Upgrade doe-engine."
                 )
+            noise = {output: archive[f"noise_{output}"] for output in header.get("noise", ())}
             arrays: dict[str, Any] = {name: archive[name] for name in ARRAYS}
-            history = History(**arrays, spent=header["spent"])
-            settings, states = Settings.parse(header["settings"]), header["states"]
-    except OSError as error:
-        raise DoeError(f"Cannot read the model {path}: {error.strerror}.") from None
-    except (zipfile.BadZipFile, zlib.error, ValueError, KeyError, TypeError) as error:
+            history = History(**arrays, spent=header["spent"], noise=noise)
+            settings, stored = (
+                Settings.parse(header["settings"]),
+                header["states"] if header["format"] > 1 else {},
+            )
+            states = {name: OutputState.model_validate(state) for name, state in stored.items()}
+    except DoeError:
+        raise
+    except Exception as error:  # A changed bit makes the zip reader raise errors of a dozen kinds.
         raise DoeError(f"{path} is damaged, or was not written by `Model.save` ({error}).") from None
-    return Snapshot(settings, make_planner(settings, Registry(plugins)), history, {}), states
+    return Snapshot(settings, make_planner(settings, Registry(plugins)), history, Memory()), states

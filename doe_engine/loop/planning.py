@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import json
 import zlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from doe_engine.design.memory import ErrorEstimate, Memory
 from doe_engine.design.problem import Indices, Mask, Proposal
-from doe_engine.design.progress import is_accurate
 from doe_engine.errors import DoeError, SpecError
 from doe_engine.loop.entering import hand_out, next_in_queue
 from doe_engine.loop.layout import Layout
@@ -77,9 +77,9 @@ class Planning:
                     if len(queued) == count:
                         return hand_out(self._ledger, queued, origin)
                     before, rests_on = self._snapshot(queued), basis(self._records.rows)
-                    excluded = excluded_ids(self._records.rows)
+                    excluded, first_id = excluded_ids(self._records.rows), len(self._records.rows)
                 proposal = before.planner.propose(
-                    before.history, before.memory, int(count) - len(queued), allowed
+                    before.history, before.memory, int(count) - len(queued), allowed, first_id
                 )
                 with self._ledger.current():
                     # Another process may have resumed the campaign with other bounds, or excluded a run.
@@ -108,7 +108,7 @@ class Planning:
     def accurate(self) -> bool:
         with self._ledger.current():
             now = self._snapshot()
-        return is_accurate(now.memory, now.settings.stop.error if now.settings.stop else None)
+        return now.planner.accurate(now.memory)
 
     def model(self) -> Model:
         with self._ledger.current():
@@ -128,8 +128,8 @@ class Planning:
         reason = now.planner.exhausted(now.history, now.memory)
         with self._ledger.current():
             if self._ledger.settings is now.settings and excluded == excluded_ids(self._records.rows):
-                self._note(errors=errors, **({"reason": reason, "basis": rests_on} if reason else {}))
-        return errors
+                self._note(**_error_note(errors), **({"reason": reason, "basis": rests_on} if reason else {}))
+        return {name: error.estimate for name, error in errors.items()}
 
     def _snapshot(self, queued: Indices | None = None) -> Snapshot:
         layout = self._ledger.layout
@@ -138,11 +138,11 @@ class Planning:
             self._fingerprint = _fingerprint(layout.settings)
             self._layout = layout
         note = self._records.note("planner")
-        memory = note.get("memory", {})
+        memory = Memory.read(note.get("memory", {}))
         # What the planner learnt rests on every run that taught it then.
         shrunk = not set(excluded_ids(self._records.rows)) <= set(note.get("excluded", ()))
         if shrunk or note.get("fingerprint") != self._fingerprint:
-            memory = {"curve": memory["curve"]} if "curve" in memory else {}
+            memory = Memory(curve=memory.curve)
         return Snapshot(layout.settings, self._planner, make_history(self._records, layout, queued), memory)
 
     def _enter(
@@ -154,13 +154,17 @@ class Planning:
         # The runs go last: if a note cannot be written, no trial is left pending that nobody was given.
         records.set_note(
             "planner",
-            {"fingerprint": self._fingerprint, "excluded": excluded_ids(records.rows), "memory": memory},
+            {
+                "fingerprint": self._fingerprint,
+                "excluded": excluded_ids(records.rows),
+                "memory": memory.model_dump(mode="json"),
+            },
         )
         verdict: dict[str, Any] = {"reason": None} if len(proposal.X) else {}
         if final and proposal.reason and not proposal.waiting:
             verdict = {"reason": proposal.reason, "basis": [rows + len(proposal.X), *withdrawn]}
         if memory != before.memory:
-            verdict |= {"errors": memory.get("errors", {}), "curve": memory.get("curve", [])}
+            verdict |= _error_note(memory.errors) | {"curve": list(map(list, memory.curve))}
         self._note(**verdict)
         trials = hand_out(
             self._ledger, queued, origin, (before.settings.space.exact(proposal.X), proposal.sources)
@@ -183,6 +187,13 @@ def _fingerprint(settings: Settings) -> int:
         name: each | {"unit": None} for name, each in shaping["outputs"].items() if name in used
     }
     return zlib.crc32(json.dumps(shaping).encode())
+
+
+def _error_note(errors: Mapping[str, ErrorEstimate]) -> dict[str, Any]:
+    return {
+        "errors": {name: error.estimate for name, error in errors.items()},
+        "accuracy": {name: error.model_dump() for name, error in errors.items()},
+    }
 
 
 def _allowed(settings: Settings, sources: Sequence[str] | None) -> Mask:

@@ -8,8 +8,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from doe_engine.design.memory import Memory
 from doe_engine.design.planner import Planner
-from doe_engine.design.problem import Array, History, Indices, Memory, Output, Problem
+from doe_engine.design.problem import Array, History, Indices, Output, Problem
 from doe_engine.loop.layout import Layout
 from doe_engine.loop.runs import stacked
 from doe_engine.plugin.registry import Registry

@@ -2,26 +2,17 @@
 
 from __future__ import annotations
 
-from functools import cache
-
 import numpy as np
 
 from doe_engine.plugin.compose import ScaledBelief
 from doe_engine.plugin.derived import predict
+from doe_engine.plugin.derived import probes as probes
 from doe_engine.plugin.protocols import TARGET, Array, Belief, Posterior
 
 CAUTION = 1.15
 """The runs that test a model also chose it, and seldom fall where it is worst."""
 _LEAST_WEIGHT = 0.1
 _POWER = 4
-
-
-@cache
-def probes(dim: int, count: int = 128) -> Array:
-    """The same points of the cube each time, so that models are compared on equal terms."""
-    X = np.random.default_rng(0).random((count, dim))
-    X.flags.writeable = False
-    return X
 
 
 def understatement(residuals: Array, variances: Array) -> float:

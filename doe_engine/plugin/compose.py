@@ -11,17 +11,15 @@ from scipy.linalg import lapack
 
 from doe_engine.gp.arrays import Indices
 from doe_engine.gp.likelihood import solve_lower
-from doe_engine.plugin.derived import findings
+from doe_engine.plugin.derived import findings, jumps
 from doe_engine.plugin.protocols import TARGET, Array, Belief, Field, Findings, Posterior
 
 
-@dataclass(frozen=True)
-class Described:
-    """A posterior with something to tell its user, and the surfaces that its mean jumps across."""
+class Wrapper:
+    """A posterior that is its base in all that a subclass does not change."""
 
-    base: Posterior
-    findings: Callable[[], Findings]
-    jumps: Sequence[Field] = ()
+    def __init__(self, base: Posterior) -> None:
+        self.base = base
 
     def at(self, X: Array, source: int = TARGET, /) -> Belief:
         return self.base.at(X, source)
@@ -29,26 +27,45 @@ class Described:
     def leave_one_out(self) -> tuple[Array, Array]:
         return self.base.leave_one_out()
 
+    def findings(self) -> Findings:
+        return findings(self.base)
 
-@dataclass(frozen=True)
-class Rescaled:
-    """(Z − shift)/unit, with its uncertainty multiplied by `widening`."""
+    @property
+    def jumps(self) -> Sequence[Field]:
+        return jumps(self.base)
 
-    base: Posterior
-    widening: float = 1.0
-    shift: float = 0.0
-    unit: float = 1.0
+
+class Described(Wrapper):
+    """A posterior with something to tell its user, and with any further surfaces that it jumps across."""
+
+    def __init__(
+        self, base: Posterior, findings: Callable[[], Findings], jumps: Sequence[Field] = ()
+    ) -> None:
+        super().__init__(base)
+        self._findings, self._jumps = findings, jumps
+
+    def findings(self) -> Findings:
+        return self._findings()
+
+    @property
+    def jumps(self) -> Sequence[Field]:
+        return self._jumps or super().jumps
+
+
+class Rescaled(Wrapper):
+    """(Z − shift)/unit, with its uncertainty multiplied by `widening`. The noise is not widened."""
+
+    def __init__(self, base: Posterior, widening: float = 1.0, shift: float = 0.0, unit: float = 1.0) -> None:
+        super().__init__(base)
+        self.widening, self._shift, self._unit = widening, shift, unit
 
     def at(self, X: Array, source: int = TARGET, /) -> Belief:
-        belief = self.base.at(X, source)
-        return ScaledBelief(belief, (belief.mean - self.shift) / self.unit, self.widening / self.unit)
+        belief, unit = self.base.at(X, source), self._unit
+        return ScaledBelief(belief, (belief.mean - self._shift) / unit, self.widening / unit, 1 / unit)
 
     def leave_one_out(self) -> tuple[Array, Array]:
         residual, variance = self.base.leave_one_out()
-        return residual / self.unit, variance * (self.widening / self.unit) ** 2
-
-    def findings(self) -> Findings:
-        return findings(self.base)
+        return residual / self._unit, variance / self._unit**2
 
 
 @dataclass(frozen=True)
@@ -58,6 +75,8 @@ class ScaledBelief:
     base: Belief
     mean: Array
     factor: Array | float
+    noise_factor: Array | float | None = None
+    """By default the same."""
 
     @property
     def variance(self) -> Array:
@@ -65,7 +84,7 @@ class ScaledBelief:
 
     @property
     def noise(self) -> Array:
-        return self.base.noise * self.factor**2
+        return self.base.noise * (self.factor if self.noise_factor is None else self.noise_factor) ** 2
 
     def covariance(self, other: ScaledBelief, /) -> Array:
         return np.asarray(
@@ -93,56 +112,14 @@ class AmendedBelief:
         return self.base.covariance(other.base) + self.deviations.T @ other.deviations
 
 
-@dataclass(frozen=True)
-class Blend:
-    """The first two moments of a mixture of posteriors, so that their disagreement counts as uncertainty."""
-
-    parts: Sequence[Posterior]
-    weights: Array
-
-    def at(self, X: Array, source: int = TARGET, /) -> Belief:
-        beliefs = [part.at(X, source) for part in self.parts]
-        return beliefs[0] if len(beliefs) == 1 else _BlendedBelief(beliefs, self.weights, source)
-
-    def leave_one_out(self) -> tuple[Array, Array]:
-        residuals, variances = np.stack([part.leave_one_out() for part in self.parts], axis=1)
-        residual = self.weights @ residuals
-        return residual, self.weights @ (variances + (residuals - residual) ** 2)
-
-
-class _BlendedBelief:
-    def __init__(self, parts: Sequence[Belief], weights: Array, source: int) -> None:
-        self.parts, self._weights = parts, weights
-        means = np.array([part.mean for part in parts])
-        self.mean: Array = weights @ means
-        # Only the target's runs tell which part is right, so cheap ones get no credit for it.
-        self.deviations: Array = np.sqrt(weights * (source == TARGET))[:, None] * (means - self.mean)
-
-    @cached_property
-    def variance(self) -> Array:
-        variance: Array = self._weights @ [part.variance for part in self.parts]
-        return np.asarray(variance + np.einsum("km,km->m", self.deviations, self.deviations))
-
-    @property
-    def noise(self) -> Array:
-        noise: Array = self._weights @ [part.noise for part in self.parts]
-        return noise
-
-    def covariance(self, other: _BlendedBelief, /) -> Array:
-        total = self.deviations.T @ other.deviations
-        for weight, mine, theirs in zip(self._weights, self.parts, other.parts, strict=True):
-            total += weight * mine.covariance(theirs)
-        return total
-
-
-class Conditioned:
+class Conditioned(Wrapper):
     """A posterior that also knows that runs will be made at X (k, d) by `sources` (k,).
 
     Their results are unknown, so the mean stays. The covariance loses c(·, X) (c(X, X) + noise)⁻¹ c(X, ·).
     """
 
     def __init__(self, base: Posterior, X: Array, sources: Indices) -> None:
-        self._base = base
+        super().__init__(base)
         self._runs = [base.at(X[sources == source], int(source)) for source in np.unique(sources)]
         joint = np.block([[a.covariance(b) for b in self._runs] for a in self._runs])
         noise = np.concatenate([run.noise for run in self._runs])
@@ -153,12 +130,9 @@ class Conditioned:
         self._factor, self._kept = np.asfortranarray(factor[:rank, :rank]), order[:rank] - 1
 
     def at(self, X: Array, source: int = TARGET, /) -> Belief:
-        belief = self._base.at(X, source)
+        belief = self.base.at(X, source)
         links = np.concatenate([run.covariance(belief) for run in self._runs]) / self._unit
         return _ConditionedBelief(belief, solve_lower(self._factor, links[self._kept]))
-
-    def leave_one_out(self) -> tuple[Array, Array]:
-        return self._base.leave_one_out()
 
 
 def conditioned(base: Posterior, X: Array, sources: Indices) -> Posterior:

@@ -3,15 +3,24 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import cache
 
 import numpy as np
 
-from doe_engine.plugin.protocols import TARGET, Array, Field, Findings, Posterior
+from doe_engine.plugin.protocols import TARGET, Array, Discontinuous, Explained, Field, Findings, Posterior
 
 BLOCK = 512
 """Points predicted at a time, which keeps the work arrays in the processor's cache."""
 STEP = 1e-3
 """Of central differences. Second differences of a covariance lose too many digits with a smaller one."""
+
+
+@cache
+def probes(dim: int, count: int = 128) -> Array:
+    """The same points of the cube each time, so that models are compared on equal terms."""
+    X = np.random.default_rng(0).random((count, dim))
+    X.flags.writeable = False
+    return X
 
 
 def moments(posterior: Posterior, X: Array, source: int = TARGET) -> tuple[Array, Array, Array]:
@@ -21,6 +30,11 @@ def moments(posterior: Posterior, X: Array, source: int = TARGET) -> tuple[Array
         belief = posterior.at(X[start : start + BLOCK], source)
         table[:, start : start + BLOCK] = belief.mean, belief.variance, belief.noise
     return table[0], table[1], table[2]
+
+
+def means(posterior: Posterior, X: Array) -> Array:
+    """The target's mean alone, which is several times quicker."""
+    return np.concatenate([posterior.at(X[start : start + BLOCK]).mean for start in range(0, len(X), BLOCK)])
 
 
 def predict(posterior: Posterior, X: Array) -> tuple[Array, Array]:
@@ -60,17 +74,18 @@ def sample(posterior: Posterior, X: Array, count: int, rng: np.random.Generator)
 
 def findings(posterior: Posterior) -> Findings:
     """What the posterior tells of itself, if anything."""
-    told = getattr(posterior, "findings", None)
-    return told() if told else Findings("The surrogate does not describe what it learnt.")
+    if isinstance(posterior, Explained):
+        return posterior.findings()
+    return Findings("The surrogate does not describe what it learnt.")
 
 
 def jumps(posterior: Posterior) -> Sequence[Field]:
-    """The signed distance, roughly, to each surface that the posterior says its mean jumps across."""
-    return getattr(posterior, "jumps", ())
+    """The surfaces that the posterior says its mean jumps across, if any."""
+    return posterior.jumps if isinstance(posterior, Discontinuous) else ()
 
 
 def _root(covariance: Array) -> Array:
-    """R with RR′ = covariance, less the negative eigenvalues that rounding leaves."""
+    """R with RR′ = covariance. A negative eigenvalue shows the size of the rounding, and counts as that."""
     values, vectors = np.linalg.eigh(covariance)
-    root: Array = vectors * np.sqrt(np.maximum(values, 0))[..., None, :]
+    root: Array = vectors * np.sqrt(np.abs(values))[..., None, :]
     return root

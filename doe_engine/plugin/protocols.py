@@ -8,11 +8,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 
 from doe_engine.gp.arrays import Array as Array
+from doe_engine.gp.arrays import Indices, Mask
 
 Parameters = dict[str, Any]
 """What a surrogate has learnt, as plain JSON data. The engine stores it."""
@@ -23,11 +24,32 @@ Field = Callable[[Array], Array]
 TARGET = 0
 
 
-class Runs(NamedTuple):
-    """The finite results of one source: X (n, d) and y (n,). Rows may repeat or lie outside the cube."""
-
+class _Pair(NamedTuple):
     X: Array
     y: Array
+
+
+class Runs(_Pair):
+    """The finite results of one source, as the pair X (n, d) and y (n,).
+
+    Rows may repeat or lie outside the cube.
+    """
+
+    noise: Array | None = None
+    """The noise variance that each run reported, (n,), and NaN where it did not. None if none did."""
+
+    def __new__(cls, X: Array, y: Array, noise: Array | None = None) -> Runs:
+        runs = super().__new__(cls, X, y)
+        runs.noise = None if noise is None or np.isnan(noise).all() else noise
+        return runs
+
+    def take(self, rows: Indices | Mask) -> Runs:
+        """Some of the runs, with all that they reported."""
+        return Runs(self.X[rows], self.y[rows], None if self.noise is None else self.noise[rows])
+
+    def thinned(self, count: int, rng: np.random.Generator) -> Runs:
+        """At most `count` of the runs, at random."""
+        return self if len(self.y) <= count else self.take(rng.choice(len(self.y), count, replace=False))
 
 
 Data = Sequence[Runs]
@@ -74,7 +96,7 @@ class Front:
 
 @dataclass(frozen=True)
 class Findings:
-    """What a posterior can tell its user, if it has a method `findings()` that returns this."""
+    """What a posterior can tell its user."""
 
     summary: str
     """The model and the reason for it, in a sentence or two that name no input and no unit."""
@@ -83,6 +105,22 @@ class Findings:
     """Points (m, d) to (m, sources) shares that sum to one. Column 0 is what no cheap source explains."""
     contributions: tuple[float, ...] = ()
     """For each source, the share of the predicted target's variation that comes from it."""
+
+
+@runtime_checkable
+class Explained(Protocol):
+    """A posterior that can tell what it has learnt."""
+
+    def findings(self) -> Findings: ...
+
+
+@runtime_checkable
+class Discontinuous(Protocol):
+    """A posterior whose mean may jump. The engine looks closely there for variance."""
+
+    @property
+    def jumps(self) -> Sequence[Field]:
+        """The signed distance, roughly, to each surface that it jumps across."""
 
 
 class Surrogate(Protocol):

@@ -6,9 +6,10 @@ from scipy.spatial.distance import pdist
 from scipy.stats import qmc
 
 from doe_engine import Campaign, DoeError
-from doe_engine.design.fitting import NEW_STATE, is_due, upgraded, widening
+from doe_engine.design.acquisition import importance_nodes
+from doe_engine.design.learning import is_due
+from doe_engine.design.memory import ErrorEstimate, Memory, Miss, OutputState
 from doe_engine.design.progress import FOCUS, focus, record
-from doe_engine.design.search import importance_nodes
 from doe_engine.design.survey import Survey, gathered
 from doe_engine.gp.places import locate
 from doe_engine.spec.settings import Settings
@@ -66,8 +67,9 @@ def test_constraints_that_nothing_meets_are_reported():
 
 def test_importance_nodes_integrate_without_bias():
     variance = np.exp(-(((TEST[:, 0] - 0.4) / 0.02) ** 2))
+    ones = np.ones(2000)
     nodes, weights = importance_nodes(
-        Survey(TEST, np.ones(2000), variance, np.ones(2000), 1, 1), 400, np.random.default_rng(0)
+        Survey(TEST, ones, ones, ones, variance, ones), 400, np.random.default_rng(0)
     )
     assert np.mean(np.abs(nodes[:, 0] - 0.4) < 0.05) > 0.4
     assert weights @ np.exp(-(((nodes[:, 0] - 0.4) / 0.02) ** 2)) == pytest.approx(variance.mean(), rel=0.05)
@@ -100,32 +102,23 @@ def test_the_estimated_error_counts_the_misplaced_part_of_a_curved_jump():
     assert error / 2 < campaign.model.error() < 3 * error
 
 
-def test_only_results_that_were_foreseen_wait_to_be_learnt_from():
-    learnt = NEW_STATE | {"counts": [50]}
-    assert is_due(learnt, [51])
-    assert not is_due(learnt | {"foreseen": 2}, [52])
-    assert is_due(learnt | {"foreseen": 1}, [52])
-    assert is_due(learnt | {"foreseen": 3}, [53])
+def test_a_surprise_is_learnt_from_sooner():
+    def state(squared):
+        return OutputState(counts=[48], misses=[Miss(squared=squared, variance=1, noise=0)])
 
-
-def test_the_first_releases_forecasts_still_count():
-    stored = {"parameters": {"theta": [1.0]}, "counts": [9], "forecasts": [[1, 2, 0.5]], "misses": [3.0]}
-    state = upgraded(stored)
-    assert state.keys() == NEW_STATE.keys()
-    assert all(state[key] == stored[key] for key in ("parameters", "counts", "forecasts"))
-    assert state["tests"] == [[3.0, 0.0]]
-
-
-def test_intervals_follow_the_forecasts_record():
-    misses = np.abs(np.random.default_rng(0).standard_normal(20))
-    assert widening(list(misses / 3)) < widening([]) == 1 < 2 < widening(list(4 * misses))
+    assert not is_due(state(1), [52])
+    assert is_due(state(1), [53])
+    assert is_due(state(100), [50])
 
 
 def test_every_one_of_many_outputs_gets_its_turn_and_the_worst_stays():
-    names, memory, seen = [f"y{i}" for i in range(20)], {}, []
+    def error(size):
+        return ErrorEstimate(estimate=size, low=size, high=size, forecasts=0, checks=0)
+
+    names, memory, seen = [f"y{i}" for i in range(20)], Memory(), []
     for cost in range(12):
         seen.append(focus(names, memory))
-        memory = record(memory, {name: 1.0 if name == "y0" else 0.1 for name in seen[-1]}, cost)
+        memory = record(memory, {name: error(1.0 if name == "y0" else 0.1) for name in seen[-1]}, cost)
     assert {name for turn in seen for name in turn} == set(names)
     assert all(len(turn) == FOCUS and "y0" in turn for turn in seen)
 

@@ -35,8 +35,8 @@ def covariance(model, A, B):
 
 
 def approximate_prior(model, X):
-    """Exact within a cell, and through the anchors from one cell to another."""
-    Z, cells = model.anchors.X, model.partition.locate(X)
+    """Exact within a cell, and through the inducing from one cell to another."""
+    Z, cells = model.inducing.X, model.partition.locate(X)
     links = covariance(model, X, Z)
     through = links @ np.linalg.solve(covariance(model, Z, Z), links.T)
     return np.where(cells[:, None] == cells, covariance(model, X, X), through)
@@ -53,7 +53,7 @@ def test_equals_dense_kriging_under_the_approximate_prior(process):
     rng, n = np.random.default_rng(0), 500
     X, new = rng.random((n, 3)), rng.random((40, 3))
     y, theta = wave(X), process.start
-    model = FullScale(process, theta, X, y, anchors=30)
+    model = FullScale(process, theta, X, y, inducing=30)
     assert len(model.cells) > 2
 
     K, F = approximate_prior(model, np.vstack([X, new])), process.trend(np.vstack([X, new]))
@@ -77,7 +77,7 @@ def test_equals_dense_kriging_under_the_approximate_prior(process):
 def test_is_exact_when_every_run_is_an_anchor():
     rng, process = np.random.default_rng(1), stationary_process("matern32", 4)
     X, new = rng.random((240, 4)), rng.random((30, 4))
-    approximate = FullScale(process, process.start, X, wave(X), anchors=240).at(new)
+    approximate = FullScale(process, process.start, X, wave(X), inducing=240).at(new)
     exact = Kriging(process, process.start, X, wave(X)).at(new)
     np.testing.assert_allclose(approximate.mean, exact.mean, atol=1e-8)
     np.testing.assert_allclose(approximate.variance, exact.variance, rtol=1e-6)
@@ -93,7 +93,7 @@ def test_beats_the_exact_process_on_as_many_runs_as_it_has_anchors(dim, noise):
 
     y = response(X) + noise * rng.standard_normal(len(X))
     theta = process.learn(X[:600], y[:600], process.start, tolerance=3).theta
-    models = FullScale(process, theta, X, y, anchors=200), Kriging(process, theta, X[:200], y[:200])
+    models = FullScale(process, theta, X, y, inducing=200), Kriging(process, theta, X[:200], y[:200])
     many, few = (np.std(model.at(new).mean - response(new)) for model in models)
     assert many < few
 
@@ -112,7 +112,7 @@ def test_interpolates_with_a_valid_covariance_where_rounding_rules(design):
     rng = np.random.default_rng(3)
     X = DESIGNS[design](rng)
     process = stationary_process("gaussian", X.shape[1])
-    model = FullScale(process, np.append(process.start[:-1], -34), X, wave(X), anchors=300)
+    model = FullScale(process, np.append(process.start[:-1], -34), X, wave(X), inducing=300)
     belief = model.at(np.vstack([X[:100], rng.random((100, X.shape[1]))]))
     np.testing.assert_allclose(belief.mean[:100], wave(X[:100]), atol=1e-5)
     joint, rounding = belief.covariance(belief), 1e-12 * model.variance
@@ -124,7 +124,7 @@ def test_interpolates_with_a_valid_covariance_where_rounding_rules(design):
 
 def test_equal_results_give_that_constant():
     X, process = np.random.default_rng(4).random((600, 2)), stationary_process("matern52", 2)
-    belief = FullScale(process, process.start, X, np.full(600, 7.0), anchors=50).at(X[:5] / 2)
+    belief = FullScale(process, process.start, X, np.full(600, 7.0), inducing=50).at(X[:5] / 2)
     np.testing.assert_allclose(belief.mean, 7)
     assert (belief.variance > 0).all()
 

@@ -7,10 +7,11 @@ from sklearn.gaussian_process.kernels import RBF, Matern
 
 from doe_engine.gp.kernels import Additive, Modulated, Radial, Sum
 from doe_engine.gp.maps import Scale, Stack
+from doe_engine.gp.noise import Noise
 from doe_engine.gp.process import Process
 from doe_engine.gp.profiles import PROFILES
 from doe_engine.gp.separable import Separable
-from doe_engine.gp.warps import Kink, Level, Ramp, Spot, Step, Stretch, Surface
+from doe_engine.gp.warps import Bowl, Kink, Level, Ramp, Spot, Step, Stretch, Surface
 
 DIM = 3
 SURFACE = Surface(np.full(DIM, 0.4), 1, [(0,), (2,), (0, 0), (0, 1), (0, 2, 2)])
@@ -52,8 +53,9 @@ def test_products_with_the_derivatives_agree_with_differences(kernel, profile, s
     W, alpha = rng.standard_normal((12, 12)), rng.standard_normal(12)
     W += W.T
     gram, slopes = kernel.gram(theta, X), differences(lambda t: kernel.gram(t, X).K, theta)
-    assert_allclose(gram.pull(W), np.einsum("pil,il->p", slopes, W), rtol=1e-5, atol=1e-5)
-    assert_allclose(gram.push(alpha), (slopes @ alpha).T, rtol=1e-5, atol=1e-5)
+    assert_allclose(gram.vjp(W), np.einsum("pil,il->p", slopes, W), rtol=1e-5, atol=1e-5)
+    assert_allclose(gram.jvp(alpha), (slopes @ alpha).T, rtol=1e-5, atol=1e-5)
+    assert_allclose(kernel.gram(theta, X[:5], X).jvp(alpha), gram.jvp(alpha)[:5], atol=1e-9)
 
 
 @every_kernel
@@ -61,7 +63,12 @@ def test_products_with_the_derivatives_agree_with_differences(kernel, profile, s
 @cases
 def test_the_likelihoods_gradient_agrees_with_differences(kernel, profile, seed):
     kernel, theta, X, rng = setting(kernel, profile, seed)
-    objective, theta = Process(kernel).objective(X, rng.standard_normal(12)), np.append(theta, -4)
+    y, noise = rng.standard_normal(12), Noise(shape=Bowl(DIM) if seed % 2 else None)
+    process = Process(kernel, noise=noise).given(y, rng.random(12) / 10 if seed % 4 > 1 else None)
+    objective, theta = (
+        process.objective(X, y),
+        np.append(theta, process.noise.prior.theta(log_nugget=-4) + 0.3),
+    )
     gradient, information = objective(theta)[1]()
     assert_allclose(gradient, differences(lambda t: objective(t)[0], theta), rtol=1e-4, atol=1e-4)
     assert np.linalg.eigvalsh(information).min() > -1e-9 * information.max()

@@ -7,6 +7,7 @@ from sklearn.gaussian_process.kernels import ConstantKernel, Matern
 from threadpoolctl import threadpool_info
 
 from doe_engine.gp.kriging import Kriging
+from doe_engine.gp.laplace import LaplaceKriging
 from doe_engine.gp.likelihood import Likelihood
 from doe_engine.gp.profiles import PROFILES
 from doe_engine.gp.stationary import learn_stationary, stationary_process
@@ -56,13 +57,36 @@ def test_allowing_for_the_fit_of_theta_only_widens_the_residuals():
     assert (kriging.leave_one_out()[0] / plain > 1).all()
 
 
-def test_the_variance_from_theta_agrees_with_differences_of_the_mean():
-    kriging, spread = Kriging(PROCESS, THETA, X, Y), PROCESS.prior.spread
-    steps = 1e-6 * np.diag(spread)
-    means = [[Kriging(PROCESS, THETA + s * h, X, Y).at(NEW).mean for h in steps] for s in (1, -1)]
-    J = np.subtract(*means) / 2e-6
-    precision = PROCESS.learn(X, Y, THETA, steps=0).precision
-    assert_allclose(kriging.variance_from_theta(NEW), np.diag(J.T @ np.linalg.solve(precision, J)), rtol=1e-3)
+@pytest.mark.parametrize("separable", [False, True])
+def test_the_covariance_from_theta_agrees_with_differences_of_the_mean(separable):
+    process = stationary_process("matern52", 2, separable=separable)
+    means = [
+        [Kriging(process, THETA + s * h, X, Y).at(NEW).mean for h in 1e-6 * np.diag(process.prior.spread)]
+        for s in (1, -1)
+    ]
+    J, precision = np.subtract(*means) / 2e-6, process.learn(X, Y, THETA, steps=0).precision
+    plain, whole = (kind(process, THETA, X, Y).at(NEW) for kind in (Kriging, LaplaceKriging))
+    expected = J.T @ np.linalg.solve(precision, J)
+    bound = np.sqrt(1 + expected.diagonal() / Y.var())
+    expected /= np.outer(bound, bound)
+    assert_allclose(whole.covariance(whole) - plain.covariance(plain), expected, atol=1e-3 * expected.max())
+    assert_allclose(whole.variance - plain.variance, expected.diagonal(), rtol=1e-3)
+
+
+def test_reported_noise_agrees_with_scikit_learn():
+    reported = np.linspace(0.001, 0.05, 30)
+    process = PROCESS.given(Y, reported)
+    kriging = Kriging(
+        process, process.prior.theta(log_rate=THETA[:2], log_variance=0.7, log_nugget=-30), X, Y
+    )
+    kernel = ConstantKernel(kriging.variance) * Matern(np.exp(-THETA[:2]), nu=2.5) + ConstantKernel(1e6)
+    mean, std = (
+        GaussianProcessRegressor(kernel, alpha=reported, optimizer=None)
+        .fit(X, Y)
+        .predict(NEW, return_std=True)
+    )
+    assert_allclose(kriging.at(NEW).mean, mean, atol=1e-5)
+    assert_allclose(kriging.at(NEW).variance, std**2, atol=1e-6)
 
 
 @pytest.mark.parametrize("profile", PROFILES)

@@ -5,8 +5,9 @@ from doe_engine.gp.kriging import Kriging
 from doe_engine.gp.stationary import stationary_process
 from doe_engine.plugin import Context, Runs
 from doe_engine.plugin.calibration import Calibrated, blend_weights, understatement
-from doe_engine.plugin.compose import Blend, conditioned
+from doe_engine.plugin.compose import conditioned
 from doe_engine.plugin.derived import sample
+from doe_engine.plugin.ensemble import Ensemble
 from doe_plugins.criteria.imse import Imse
 
 rng = np.random.default_rng(0)
@@ -50,7 +51,7 @@ def test_a_blend_has_the_moments_of_draws_from_its_parts():
     draws = np.vstack(
         [sample(part, NODES, int(2e5 * w), rng) for part, w in zip(parts, weights, strict=True)]
     )
-    blend = Blend(parts, weights)
+    blend = Ensemble(parts, weights)
     assert_allclose(blend.at(NODES).mean, draws.mean(axis=0), atol=3e-3)
     assert_allclose(covariance(blend), np.cov(draws.T), atol=0.02 * covariance(blend).max())
 

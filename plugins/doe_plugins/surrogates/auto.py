@@ -1,4 +1,4 @@
-"""The default surrogate: a contest among the registered ones."""
+"""The default surrogate: our own model, averaged with any installed surrogate that predicts as well."""
 
 from __future__ import annotations
 
@@ -8,86 +8,57 @@ from typing import ClassVar
 
 import numpy as np
 
+from doe_engine.gp.arrays import Indices
 from doe_engine.gp.process import is_flat
-from doe_engine.gp.stationary import thinned
-from doe_engine.plugin import TARGET, Data, Findings, Parameters, Posterior, Runs, SurrogatePlugin
-from doe_engine.plugin.calibration import Calibrated, blend_weights, probes, risk, understatement
-from doe_engine.plugin.compose import Blend, Described
-from doe_engine.plugin.derived import findings, jumps, predict
-from doe_plugins.surrogates.fronts.wild import wild_runs
+from doe_engine.gp.stationary import FEW
+from doe_engine.plugin import TARGET, Data, Findings, Parameters, Posterior, SurrogatePlugin
+from doe_engine.plugin.compose import Described
+from doe_engine.plugin.derived import findings
+from doe_engine.plugin.ensemble import Ensemble, weigh
 
 logger = logging.getLogger(__name__)
 
 REVIEW_GROWTH = 1.6
-"""The other surrogates are tried again when the target's runs have grown by this factor."""
-HANDICAP = 1.25
-"""Multiplies a challenger's risk. The favourite is itself an average of many models, and so steadier."""
-_LEAST_RUNS = 8
-_JUDGED_RUNS = 200  # Of each source.
-_FOLDS = 3
+"""The surrogates are compared again when the target's runs have grown by this factor."""
+_FOLDS = 4
 
 
 class AutoSurrogate(SurrogatePlugin):
-    """Averages the registered surrogates that predict best, starting from `fronts` or `gated`."""
+    """Uses `fronts`, or `gated` with cheap sources, and any installed surrogate that predicts as well."""
 
     name: ClassVar[str] = "auto"
     multi_source: ClassVar[bool] = True
 
     def learn(self, data: Data, start: Parameters | None, rng: np.random.Generator) -> Parameters:
-        favourite, count = _favourite(data), len(data[TARGET].y)
-        earlier = start["members"] if start else {}
-        reviewed = start["reviewed"] if start else 0
-        names = [name for name in earlier if name in self._catalogue.surrogates and name != favourite]
-        members = {favourite: self._member(favourite).learn(data, earlier.get(favourite), rng)}
-        # A wild result is every model's largest residual by far, and would hide their differences.
-        if count < _LEAST_RUNS or is_flat(data[TARGET].y) or wild_runs(*data[TARGET]).any():
-            return {"members": members, "risks": {favourite: 1.0}, "reviewed": 0}
-        review = count >= REVIEW_GROWTH * reviewed
-        if review:
-            names = self._challengers(data)
-        sample = [Runs(*thinned(*runs, _JUDGED_RUNS, rng)) for runs in data]
-        risks = {favourite: self._risk(favourite, sample, members[favourite]) if names else 1.0}
-        held_out = dict(start.get("held_out", {})) if start and not review else {}
-        for name in names:
-            # A stranger's plugin can raise anything, and must not stop a campaign.
-            try:
-                entry = self._challenge(
-                    name, data, sample, earlier.get(name), risks[favourite], held_out, rng
-                )
-            except Exception as error:
-                logger.warning("The surrogate %r is left out: %s: %s", name, type(error).__name__, error)
-                continue
-            if entry:
-                members[name], risks[name] = entry
-        reviewed = count if review else reviewed
-        return {"members": members, "risks": risks, "reviewed": reviewed, "held_out": held_out}
+        favourite, y, challengers = _favourite(data), data[TARGET].y, self._challengers(data)
+        known = start if start and set(start["errors"]) <= {favourite, *challengers} else None
+        errors, reviewed = (known["errors"], known["reviewed"]) if known else ({favourite: 1.0}, 0)
+        if challengers and len(y) >= max(REVIEW_GROWTH * reviewed, 2 * _FOLDS) and not is_flat(y):
+            errors, reviewed = self._review([favourite, *challengers], data, rng), len(y)
+        earlier = known["members"] if known else {}
+        members = {
+            name: self._catalogue.surrogate(name).learn(data, earlier.get(name), rng)
+            for name, weight in zip(errors, weigh(list(errors.values())), strict=True)
+            if weight
+        }
+        return {"members": members, "errors": errors, "reviewed": reviewed}
 
     def fit(self, data: Data, parameters: Parameters) -> Posterior:
-        risks = {
-            name: value for name, value in parameters["risks"].items() if name in self._catalogue.surrogates
-        }
-        names = sorted(risks, key=risks.__getitem__)
-        weights = blend_weights(np.array([risks[name] for name in names]))
-        shares = {name: float(weight) for name, weight in zip(names, weights, strict=True) if weight}
-        fits = [self._member(name).fit(data, parameters["members"][name]) for name in shares]
-        dim = data[TARGET].X.shape[1]
-        parts = [
-            fit if name == _favourite(data) else Calibrated(fit, dim, understatement(*fit.leave_one_out()))
-            for name, fit in zip(shares, fits, strict=True)
-        ]
+        members = parameters["members"]
+        fits = [self._catalogue.surrogate(name).fit(data, learnt) for name, learnt in members.items()]
+        ensemble = Ensemble(fits, weigh([parameters["errors"][name] for name in members]))
+        if list(members) == [_favourite(data)]:
+            return fits[0]
 
         def tell() -> Findings:
-            told = findings(fits[0])
-            chosen = ", ".join(f"`{name}` ({share:.0%})" for name, share in shares.items())
-            why = "by the error that leave-one-out tests and their own variances lead one to expect"
-            if not parameters["reviewed"]:
-                why = "as the results do not yet let surrogates be compared"
-            return replace(told, summary=f"Chose {chosen}, {why}. {told.summary}")
+            told, shares = (
+                findings(ensemble),
+                sorted(zip(ensemble.weights, members, strict=True), reverse=True),
+            )
+            chosen = ", ".join(f"`{name}` ({share:.0%})" for share, name in shares)
+            return replace(told, summary=f"Chose {chosen} by cross-validation. {told.summary}")
 
-        return Described(Blend(parts, weights[: len(parts)]), tell, jumps(fits[0]))
-
-    def _member(self, name: str) -> SurrogatePlugin:
-        return self._catalogue.surrogate(name)
+        return Described(ensemble, tell)
 
     def _challengers(self, data: Data) -> list[str]:
         """Those made for this number of sources, whose options all have defaults."""
@@ -100,57 +71,30 @@ class AutoSurrogate(SurrogatePlugin):
             and not any(field.is_required() for field in kind.model_fields.values())
         ]
 
-    def _challenge(
-        self,
-        name: str,
-        data: Data,
-        sample: Data,
-        start: Parameters | None,
-        bar: float,
-        held_out: dict[str, float],
-        rng: np.random.Generator,
-    ) -> tuple[Parameters, float] | None:
-        """A challenger's parameters and risk, if it would get any weight beside a risk of `bar`.
-
-        `held_out` keeps the errors of cross-validation, which is made once from one review to the next.
-        """
-
-        def counts(expected: float) -> bool:
-            return bool(np.isfinite(expected) and blend_weights(np.array([bar, expected]))[1] > 0)
-
-        surrogate = self._member(name)
-        parameters = surrogate.learn(data if start else sample, start, rng)
-        expected = HANDICAP * self._risk(name, sample, parameters)
-        # Its own account of itself may flatter it, so to lead it must also predict runs that it never saw.
-        # Those tests have fewer runs to go on, hence the half.
-        if expected < HANDICAP * bar:
-            if name not in held_out:
-                held_out[name] = float(np.nan_to_num(_held_out_error(surrogate, sample, rng), nan=1e300))
-            expected = max(expected, held_out[name] / 2)
-        if not counts(expected):
-            return None
-        if not start and any(len(few.y) < len(runs.y) for few, runs in zip(sample, data, strict=True)):
-            parameters = surrogate.learn(data, parameters, rng)
-        return parameters, expected
-
-    def _risk(self, name: str, data: Data, parameters: Parameters) -> float:
-        """With the variances scaled to the residuals, so that no model gains by false confidence."""
-        posterior = self._member(name).fit(data, parameters)
-        residuals, variances = posterior.leave_one_out()
-        spread = predict(posterior, probes(data[TARGET].X.shape[1]))[1]
-        return risk(residuals, spread * understatement(residuals, variances) ** 2)
+    def _review(self, names: list[str], data: Data, rng: np.random.Generator) -> dict[str, float]:
+        """Each surrogate's error on runs that it never saw, since its own account may flatter it."""
+        sample, errors = [runs.thinned(FEW, rng) for runs in data], {}
+        folds = rng.permutation(len(sample[TARGET].y)) % _FOLDS
+        for name in names:
+            try:
+                errors[name] = _held_out_error(self._catalogue.surrogate(name), sample, folds, rng)
+            except Exception as error:  # A stranger's plugin can raise anything.
+                if name == _favourite(data):
+                    raise
+                logger.warning("The surrogate %r is left out: %s: %s", name, type(error).__name__, error)
+        return {name: error for name, error in errors.items() if np.isfinite(error)}
 
 
 def _favourite(data: Data) -> str:
     return "gated" if len(data) > 1 else "fronts"
 
 
-def _held_out_error(surrogate: SurrogatePlugin, data: Data, rng: np.random.Generator) -> float:
+def _held_out_error(
+    surrogate: SurrogatePlugin, data: Data, folds: Indices, rng: np.random.Generator
+) -> float:
     """The root mean squared error of cross-validation, with everything learnt again in each fold."""
-    (X, y), residuals = data[TARGET], []
-    folds = rng.permutation(len(y)) % _FOLDS
+    runs, residuals = data[TARGET], []
     for fold in range(_FOLDS):
-        rest = [Runs(X[folds != fold], y[folds != fold]), *data[1:]]
-        posterior = surrogate.fit(rest, surrogate.learn(rest, None, rng))
-        residuals.append(y[folds == fold] - posterior.at(X[folds == fold]).mean)
+        rest, (X, y) = [runs.take(folds != fold), *data[1:]], runs.take(folds == fold)
+        residuals.append(y - surrogate.fit(rest, surrogate.learn(rest, None, rng)).at(X).mean)
     return float(np.sqrt(np.mean(np.concatenate(residuals) ** 2)))

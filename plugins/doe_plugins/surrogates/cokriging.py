@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import ClassVar, Literal
 
@@ -11,8 +11,9 @@ import numpy as np
 from doe_engine.gp.posterior import MOST_EXACT
 from doe_engine.gp.profiles import ProfileName
 from doe_engine.plugin import TARGET, Array, Data, Findings, Parameters, Posterior, Runs
-from doe_engine.plugin.compose import Blend, Described
+from doe_engine.plugin.compose import Described
 from doe_engine.plugin.derived import predict
+from doe_engine.plugin.ensemble import Ensemble as Blend
 from doe_plugins.surrogates.sources.link import Link
 from doe_plugins.surrogates.sources.report import describe, shares
 from doe_plugins.surrogates.sources.separate import MultiSource, Source, informative
@@ -85,16 +86,17 @@ def _refitted(link: Link, whole: Parameters, folds: list[Parameters]) -> _Folds:
     """The folds of runs that came after the last learning share the whole model's parameters."""
     count = len(link.runs.y)
     parts = [Transfer(_without(link, run), folds[run] if run < len(folds) else whole) for run in range(count)]
-    return _Folds(parts, np.full(count, 1 / count), link.runs)
+    return _Folds(parts, link.runs)
 
 
-@dataclass(frozen=True)
 class _Folds(Blend):
     """Part i has not seen run i."""
 
-    runs: Runs
+    def __init__(self, members: list[Transfer], runs: Runs) -> None:
+        super().__init__(members, np.full(len(members), 1 / len(members)))
+        self.runs = runs
 
     def leave_one_out(self) -> tuple[Array, Array]:
         X, y = self.runs
-        mean, variance = np.hstack([predict(part, x[None]) for part, x in zip(self.parts, X, strict=True)])
+        mean, variance = np.hstack([predict(part, x[None]) for part, x in zip(self.members, X, strict=True)])
         return y - mean, variance

@@ -109,7 +109,7 @@ def test_a_front_is_found_among_many_runs():
 def test_a_separating_surface_puts_every_run_on_its_side():
     X = TEST[:80]
     sides = np.sign(np.hypot(*(X - 0.45).T) - 0.3)
-    surface, coefficients = separate(X, sides, monomials([0, 1], 2), 1e-6)
+    surface, coefficients = separate(X, sides, monomials([0, 1], 2))
     assert abs(np.sign(surface.level(coefficients, X)) @ sides) == 80
 
 

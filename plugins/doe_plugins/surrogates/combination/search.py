@@ -5,18 +5,18 @@ from __future__ import annotations
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import expit
 
 from doe_engine.gp.arrays import Array, Indices
 from doe_engine.gp.likelihood import Likelihood, cholesky, solve_lower
-from doe_engine.gp.optimise import Derivatives, minimise
-from doe_engine.gp.prior import Prior
+from doe_engine.gp.planes import logistic
 from doe_engine.gp.process import Process
 from doe_plugins.surrogates.combination.sides import Plane
 
 LEAST_ON_A_SIDE = 3
 _TILTS = np.geomspace(0.3, 0.02, 12)  # The angles of the random tilts tried in turn, in radians.
 _LEAST_NOISE = 1e-10  # Keeps the matrices positive definite whichever runs a side takes.
+_SURE = 5.0  # The most log odds that one run's side counts for.
+_STEEPNESS = 300.0  # The prior deviation of the log odds' slope.
 _TIE = 1e-9  # Runs closer than this along the normal stay on one side.
 
 
@@ -119,16 +119,5 @@ def _separator(X: Array, odds: Array, start: Plane) -> Array:
     Its prior is so wide that it parts separable runs with nearly the widest margin.
     """
     signed = np.sign(odds)[:, None] * np.column_stack([X - 0.5, -np.ones(len(X))])
-    weights = np.minimum(np.abs(odds), 5)
-
-    def objective(w: Array) -> tuple[float, Derivatives]:
-        margins = signed @ w
-        wrong = expit(-margins)
-        return float(weights @ np.logaddexp(0, -margins)), lambda: (
-            -(weights * wrong) @ signed,
-            (signed.T * weights * wrong * (1 - wrong)) @ signed,
-        )
-
-    prior = Prior.of(0.0, 300.0, -np.inf, np.inf, signed.shape[1])
-    normal = minimise(objective, prior, 10 * np.append(*start), tolerance=0.002).theta[:-1]
+    normal = logistic(signed, np.minimum(np.abs(odds), _SURE), _STEEPNESS)[:-1]
     return normal / np.linalg.norm(normal) if normal.any() else start.normal

@@ -1,4 +1,4 @@
-"""Our own single-source model: a Gaussian process whose structure is searched for."""
+"""Our own single-source model: an ensemble of Gaussian processes whose structures are searched for."""
 
 from __future__ import annotations
 
@@ -6,64 +6,60 @@ from dataclasses import replace
 from typing import ClassVar
 
 import numpy as np
+from pydantic import PositiveInt
 
-from doe_engine.gp.posterior import condition
-from doe_engine.gp.process import is_flat
-from doe_engine.plugin import TARGET, Data, Findings, Parameters, Posterior, SurrogatePlugin
-from doe_engine.plugin.calibration import Calibrated, blend_weights
-from doe_engine.plugin.compose import Blend, Described
-from doe_engine.plugin.derived import moments
-from doe_plugins.surrogates.fronts.describe import describe
-from doe_plugins.surrogates.fronts.jumps import jumps, with_jumps
-from doe_plugins.surrogates.fronts.mending import mended
-from doe_plugins.surrogates.fronts.schedule import best_structures
+from doe_engine.plugin import TARGET, Data, Parameters, Posterior, Runs, SurrogatePlugin
+from doe_engine.plugin.ensemble import Ensemble, expected_error, weigh
+from doe_plugins.surrogates.fronts.member import posterior
+from doe_plugins.surrogates.fronts.relocation import relocated
+from doe_plugins.surrogates.fronts.schedule import POLISHED, searched
 from doe_plugins.surrogates.fronts.structure import Structure
-from doe_plugins.surrogates.fronts.wild import WithWild, wild_runs
+
+_RUNS_IN_ALL = 2400  # Over all members. With many runs, searches agree more and each costs more.
+_RESTART_GROWTH = 1.25  # Of the runs, from one fresh start of the worst search to the next.
 
 
 class Fronts(SurrogatePlugin):
-    """Finds curved fronts, ridges, jumps, kinks and local bumps, and assumes none."""
+    """Finds curved fronts, ridges, jumps, kinks, local bumps and the kind of noise, and assumes none."""
 
     name: ClassVar[str] = "fronts"
+    searches: PositiveInt = 6
+    """How many independent searches are averaged. Fewer are quicker, less accurate and less honest."""
 
     def learn(self, data: Data, start: Parameters | None, rng: np.random.Generator) -> Parameters:
-        calm = ~wild_runs(*data[TARGET])
-        X, y = (column[calm] for column in data[TARGET])
-        earlier = [Structure.from_json(stored) for stored in start["structures"]] if start else []
-        found = best_structures(X, y, earlier, start["runs"] if start else 0, rng)
+        runs = data[TARGET]
+        count, before = len(runs.y), start["runs"] if start else 0
+        size = int(np.clip(_RUNS_IN_ALL // count, 1, self.searches))
+        earlier = [relocated(structure, before) for structure in _structures(start, runs)][:size]
+        restarted = start["restarted"] if start else count
+        # A structure that is carried along chose the runs, and may be wrong where it never looked.
+        if count >= _RESTART_GROWTH * restarted and size > 1:
+            earlier, restarted = earlier[: size - 1], count
+        starts = [*earlier, *[None] * (size - len(earlier))]
+        found = [searched(runs, structure, before, rng) for structure in starts]
+        errors = _expected_errors(found, runs.thinned(POLISHED, rng)) if size > 1 else [1.0]
+        ranking = np.argsort(errors, kind="stable")
         return {
-            "runs": len(y),
-            "structures": [candidate.structure.to_json() for candidate in found],
-            "missed": [float(np.sqrt(np.mean(candidate.residuals**2))) for candidate in found],
-            "risks": [candidate.risk for candidate in found],
-            "understated": [candidate.understated for candidate in found],
+            "runs": count,
+            "restarted": restarted,
+            "structures": [found[at].to_json() for at in ranking],
+            "errors": [errors[at] for at in ranking],
         }
 
     def fit(self, data: Data, parameters: Parameters) -> Posterior:
-        wild = wild_runs(*data[TARGET])
-        X, y = (column[~wild] for column in data[TARGET])
-        structures = [Structure.from_json(stored) for stored in parameters["structures"]]
-        # With many runs, the structures agree more and each costs more.
-        weights = blend_weights(np.array(parameters["risks"]), 3 if len(y) <= 300 else 1)
-        weights = weights[weights > 0]
-        structures[: len(weights)] = [mended(s, parameters["runs"], X, y) for s in structures[: len(weights)]]
-        fits = [condition(s.process, s.theta, X, y) for s in structures[: len(weights)]]
-        parts = [
-            with_jumps(Calibrated(fit, X.shape[1], understated), structure, X)
-            for fit, structure, understated in zip(fits, structures, parameters["understated"], strict=False)
-        ]
+        weights = weigh(parameters["errors"])
+        structures = _structures(parameters, data[TARGET])[: np.count_nonzero(weights)]
+        members = [posterior(relocated(structure, parameters["runs"])) for structure in structures]
+        return Ensemble(members, weights[: len(members)])
 
-        def findings() -> Findings:
-            plain = min(range(len(structures)), key=lambda at: structures[at].penalty)
-            told = describe(structures[0], X, lambda X: moments(fits[0], X)[0])
-            aside = ""
-            if plain and not is_flat(y):
-                ours, theirs = (parameters["missed"][at] / y.std() for at in (0, plain))
-                aside = f" Its leave-one-out error is {ours:.2g}, and a stationary one's {theirs:.2g}."
-            if wild.any():
-                aside += f" Wild results, each kept to its own surroundings: {wild.sum()}."
-            return replace(told, summary=told.summary + aside)
 
-        blend = Blend(parts, weights)
-        levels = [part.level for part in jumps(structures[0], X)]
-        return Described(WithWild(blend, *data[TARGET], wild) if wild.any() else blend, findings, levels)
+def _structures(parameters: Parameters | None, runs: Runs) -> list[Structure]:
+    """From the best to the worst."""
+    return [Structure.from_json(stored, runs) for stored in parameters["structures"]] if parameters else []
+
+
+def _expected_errors(structures: list[Structure], runs: Runs) -> list[float]:
+    """A run that all take for an outlier would be each one's largest residual, and hide their differences."""
+    shared = np.all([replace(structure, runs=runs).is_outlier for structure in structures], axis=0)
+    members = [posterior(replace(structure, runs=runs.take(~shared))) for structure in structures]
+    return [expected_error(member, runs.X.shape[1]) for member in members]

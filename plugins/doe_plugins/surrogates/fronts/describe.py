@@ -6,20 +6,23 @@ predicted response does change much faster there than elsewhere, and its width i
 
 from __future__ import annotations
 
+from functools import partial
+
 import numpy as np
 
-from doe_engine.gp.arrays import Mask
-from doe_engine.gp.planes import slopes, unit_rise
-from doe_engine.plugin import Array, Field, Findings, Front
-from doe_engine.plugin.calibration import probes
-from doe_plugins.surrogates.fronts.jumps import jumps
-from doe_plugins.surrogates.fronts.structure import FRONTS, Part, Structure
+from doe_engine.gp.planes import moved_to, slopes, unit_rise
+from doe_engine.plugin import Array, Field, Findings, Front, Posterior
+from doe_engine.plugin.derived import means, probes
+from doe_plugins.surrogates.fronts.jumps import THIN, jumps
+from doe_plugins.surrogates.fronts.parts import FRONTS, Part
+from doe_plugins.surrogates.fronts.structure import Structure
 
 STEEPNESS = 3.0
 """A front is at least this many times as steep as the response's usual slope."""
 _LEAST_CHANGE = 0.1  # Across a front, over the response's standard deviation.
-_THINNEST = 1e-3
-_OFFSETS = np.linspace(-4, 4, 33)  # Along the normal, in fitted widths.
+_REACH = 4  # In fitted widths, to either side of a front.
+_OFFSETS = np.linspace(-_REACH, _REACH, 8 * _REACH + 1)
+_EDGE = 1 / np.cosh(1) ** 2  # The slope of tanh(t) at t = ±1, over its steepest.
 _WORDS = {
     "stretch": "stretched inputs",
     "ramp": "an amplitude that grows along the inputs",
@@ -29,61 +32,55 @@ _WORDS = {
 }
 
 
-def describe(structure: Structure, runs: Array, mean: Field) -> Findings:
-    """From the points of the runs and the fitted mean."""
-    spread = probes(structure.dim, 256)
-    usual = float(np.quantile(np.linalg.norm(slopes(mean, spread), axis=1), 0.6))
+def describe(structure: Structure, latent: Posterior) -> Findings:
+    """From the posterior of the results as the process sees them."""
+    spread, runs, mean = probes(structure.dim), structure.latent.X, partial(means, latent)
+    usual = float(np.median(np.linalg.norm(slopes(mean, spread), axis=1)))
     least = _LEAST_CHANGE * float(mean(spread).std())
     fronts: list[Front] = []
-    for part in sorted(structure.of(*FRONTS), key=lambda part: -part.theta[1]):
-        level = part.level
-        X = _onto(level, spread)
+    for part in sorted(structure.of(*FRONTS), key=lambda part: part.width):
+        X = moved_to(part.level, moved_to(part.level, spread, 0.0), 0.0)
+        X = X[(np.abs(part.level(X)) < THIN**2) & np.all((X >= 0) & (X <= 1), axis=1)]
         # One front may take two parts to fit: a sharp one and a wide one, or a jump and a kink.
-        if len(X) and all(np.median(np.abs(known.level(X))) > 3 for known in fronts):
+        if len(X) and all(np.median(np.abs(known.level(X))) > STEEPNESS for known in fronts):
             if part in jumps(structure, runs):
                 # Its edges are the nearest runs: all that is known is that it lies between them.
-                gap = float(np.abs(level(runs)).min())
-                across = gap * unit_rise(level, X)
+                gap = float(np.abs(part.level(runs)).min())
+                across = gap * unit_rise(part.level, X)
                 if np.abs(mean(X + across) - mean(X - across)).mean() > least:
                     fronts.append(Front("jump", _in_widths(part, 0, gap)))
             else:
                 fronts += _measured(part, X, mean, usual, least)
     features = [f"a {front.kind}" for front in fronts] or ["no front"]
-    features += [_WORDS[part.kind] for part in structure.of(*_WORDS)]
+    features += dict.fromkeys(_WORDS[part.kind] for part in structure.of(*_WORDS))
+    features += ["a power transform of the output"] * bool(structure.box_cox)
+    features += ["noise that varies with the inputs"] * ("noise_shape" in structure.noise)
+    if outliers := structure.is_outlier.sum():
+        features.append("an outlier" if outliers == 1 else f"{outliers} outliers")
     listed = " and ".join(filter(None, [", ".join(features[:-1]), features[-1]]))
-    return Findings(f"A process with the {structure.profile} profile, with {listed}.", tuple(fronts))
+    return Findings(f"Kriging with {listed}.", tuple(fronts))
 
 
 def _in_widths(part: Part, centre: float, half_width: float) -> Field:
     return lambda X: (part.level(X) - centre) / half_width
 
 
-def _onto(level: Field, X: Array) -> Array:
-    """Those of the points' projections on the surface that lie in the cube."""
-    for _ in range(8):
-        X = np.clip(X - level(X)[:, None] * unit_rise(level, X), -1, 2)
-    on_it: Mask = (np.abs(level(X)) < 1e-6) & np.all((X >= 0) & (X <= 1), axis=1)
-    return X[on_it][:32]
-
-
 def _measured(part: Part, X: Array, mean: Field, usual: float, least: float) -> list[Front]:
     """The front that the response shows along the normals through X, if it shows one."""
-    fitted = float(np.exp(-part.theta[1]))
-    width, rise = max(fitted, 0.01 if part.kind == "kink" else _THINNEST), unit_rise(part.level, X)
+    width, rise = max(part.width, THIN), unit_rise(part.level, X)
     lines = X[:, None, :] + width * _OFFSETS[:, None] * rise[:, None, :]
     values = mean(np.clip(lines, 0, 1).reshape(-1, X.shape[1])).reshape(len(X), -1)
-    spacing = width * (_OFFSETS[1] - _OFFSETS[0]) * np.linalg.norm(rise, axis=1, keepdims=True)
-    slope = np.diff(values) / spacing
+    slope = np.diff(values) / (width * np.diff(_OFFSETS) * np.linalg.norm(rise, axis=1, keepdims=True))
     if part.kind == "kink":
-        broken = fitted < 0.02 and np.abs(slope[:, 20] - slope[:, -21]).mean() > usual / 2
-        return [Front("kink", _in_widths(part, 0, fitted))] if broken else []
+        # It is sharp if the response is straight again long before the cube's edge.
+        broken = _REACH * part.width < _LEAST_CHANGE and np.abs(slope[:, -1] - slope[:, 0]).mean() > usual / 2
+        return [Front("kink", _in_widths(part, 0, part.width))] if broken else []
     # The median leaves out the few lines that cross another front there.
     steepness, change = np.median(np.abs(slope), axis=0), np.ptp(values, axis=1).mean()
     if steepness.max() < STEEPNESS * usual or change < least:
         return []
-    # The edges are where a tanh(t) would have t = ±1.
-    steep = np.flatnonzero(steepness > 0.42 * steepness.max())
+    steep = np.flatnonzero(steepness > _EDGE * steepness.max())
     first, last = width * _OFFSETS[[steep[0], steep[-1] + 1]]
     returns = np.abs(values[:, -1] - values[:, 0]).mean() < change / 2
-    kind = "jump" if fitted < _THINNEST else "ridge" if returns else "front"
+    kind = "jump" if part.width < THIN / _REACH else "ridge" if returns else "front"
     return [Front(kind, _in_widths(part, (first + last) / 2, (last - first) / 2))]

@@ -1,87 +1,57 @@
-"""How hard to search, and on which runs."""
+"""How hard one search works, and on which runs."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from dataclasses import replace
+from math import ceil, log
 
 import numpy as np
 
 from doe_engine.gp.arrays import Indices
 from doe_engine.gp.kriging import Kriging
-from doe_engine.gp.process import is_flat
-from doe_engine.gp.stationary import thinned
-from doe_engine.plugin import Array
-from doe_plugins.surrogates.fronts.candidate import Candidate
-from doe_plugins.surrogates.fronts.jumps import jumps
-from doe_plugins.surrogates.fronts.mending import mended
-from doe_plugins.surrogates.fronts.moves import MOVES, OPENINGS
+from doe_engine.gp.stationary import FEW, refine
+from doe_engine.plugin import Runs
+from doe_plugins.surrogates.fronts.moves import MOVES
+from doe_plugins.surrogates.fronts.relocation import relocated
 from doe_plugins.surrogates.fronts.search import Search
 from doe_plugins.surrogates.fronts.structure import Structure
 
-SEARCHED = 160
-"""The most runs that moves are tried on."""
 POLISHED = 800
-"""The most runs that the best structures are then fitted to."""
-_MOVES = 150  # Over the number of runs, for each new one: few runs make a move cheap and a run telling.
-_MOST_MOVES = 24
-_QUICK_RUNS = 70  # Beyond this many runs a move costs as their square, and fewer are tried.
+"""The most runs that a structure's hyperparameters are fitted to. Moves are tried on `FEW` of them."""
+_ROUNDS = 2  # Of all moves in a fresh search, since some apply only after others.
 
 
-def best_structures(
-    X: Array, y: Array, earlier: Sequence[Structure], earlier_runs: int, rng: np.random.Generator
-) -> list[Candidate]:
-    """The best structures, in order, given those that were best for fewer runs."""
-    new = max(len(y) - earlier_runs, 1)
-    earlier = [mended(structure, earlier_runs, X, y) for structure in earlier]
-    if len(y) <= SEARCHED:
-        return _search(X, y, earlier, new, rng)
-    some_X, some_y = thinned(X, y, POLISHED, rng)
-    rows = _telling_rows(some_X, some_y, earlier, rng)
-    found = _search(some_X[rows], some_y[rows], earlier, max(1, new * SEARCHED // len(y)), rng)
-    final = Search(some_X, some_y, rng)
-    plain = min(found, key=lambda candidate: candidate.structure.penalty).structure
-    for structure in [found[0].structure, *earlier[:1], plain]:
-        # A run that was left out may lie on the wrong side of a jump, which would ruin the whole fit.
-        if len(y) <= POLISHED or not jumps(structure, some_X):
-            final.resume(structure.with_noise(-20.0))
-    return final.survivors
+def searched(runs: Runs, earlier: Structure | None, earlier_runs: int, rng: np.random.Generator) -> Structure:
+    """The best structure from a plain one, or from one that was best for fewer runs.
+
+    A search that goes on tries a round of moves in the time in which the runs grow by the factor e.
+    """
+    count = len(runs.y)
+    rounds = min(abs(log(count / earlier_runs)), _ROUNDS) if earlier else _ROUNDS
+    moves, start = ceil(rounds * len(MOVES)), earlier or Structure(runs)
+    if count <= FEW:
+        return Search(start, rng).climb(moves).structure
+    some = runs.take(rng.permutation(count)[:POLISHED])
+    found = Search(replace(start, runs=some.take(_telling_rows(some, earlier))), rng).climb(moves).structure
+    # A run that was left out may be an outlier or lie on the wrong side of a jump, and ruin the whole fit.
+    final = Search(relocated(replace(found, runs=some).loosened(), FEW), rng, fitted=False)
+    fits = [
+        _polished(final.without_outliers().structure),
+        *([replace(earlier, runs=some)] if earlier else []),
+    ]
+    return min(fits, key=lambda structure: structure.value)
 
 
-def _telling_rows(X: Array, y: Array, earlier: Sequence[Structure], rng: np.random.Generator) -> Indices:
-    """Runs to search on: a random part, and those that the best structure so far predicts worst from it."""
-    order = rng.permutation(len(y))
-    even, rest = np.split(order, [SEARCHED * 3 // 4])
+def _polished(structure: Structure) -> Structure:
+    return structure.at(refine(structure.process, *structure.latent, structure.theta).theta)
+
+
+def _telling_rows(runs: Runs, earlier: Structure | None) -> Indices:
+    """Of shuffled runs, the first ones, and a quarter that the earlier structure predicts worst."""
+    rows = np.arange(len(runs.y))
     if earlier:
-        kriging = Kriging(earlier[0].process, earlier[0].theta, X[even], y[even])
-        rest = rest[np.argsort(-np.abs(kriging.at(X[rest]).mean - y[rest]))]
-    return np.concatenate([even, rest])[:SEARCHED]
-
-
-def _search(
-    X: Array, y: Array, earlier: Sequence[Structure], new: int, rng: np.random.Generator
-) -> list[Candidate]:
-    search = Search(X, y, rng)
-    for structure in earlier:
-        search.resume(structure)
-    afresh = not earlier or 3 * new > len(y)
-    # An optimum that suited fewer runs may be a poor one now, so the plain structures often start again.
-    if afresh or not search.ranking or rng.random() < 6 * new / len(y):
-        for profile in ("matern52", "gaussian"):
-            search.polish(Structure.plain(X.shape[1], profile))
-    if len(y) < 6 or is_flat(y):
-        return search.survivors
-    most = int(_MOST_MOVES * min(1, (_QUICK_RUNS / len(y)) ** 2))
-    if afresh:
-        for opening in OPENINGS:
-            # The rougher profile forgives a part that is slightly out of place, so it shows the way.
-            branch = Search(X, y, rng)
-            branch.polish(Structure.plain(X.shape[1], "matern52"))
-            branch.climb(opening, passes=2)
-            search.adopt(branch)
-            if search.is_exact(search.ranking[0]):
-                break
-        search.climb(list(MOVES)[::-1], passes=2)
-        search.wander(most // 2)
-    else:
-        search.wander(min(max(3, _MOVES // len(y)) * max(new - 1, 1), most))
-    return search.survivors
+        whole = replace(earlier, runs=runs, outliers=())
+        (X, z), (even, rest) = whole.latent, np.split(rows, [FEW * 3 // 4])
+        kriging = Kriging(whole.process.take(even), whole.theta, X[even], z[even])
+        rows = np.append(even, rest[np.argsort(-np.abs(kriging.at(X[rest]).mean - z[rest]))])
+    return rows[:FEW]

@@ -4,15 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from itertools import combinations, combinations_with_replacement
-from math import sqrt
 
 import numpy as np
-from scipy.linalg import lapack
-from scipy.special import expit, ndtr, ndtri
+from scipy.special import ndtr, ndtri
 
-from doe_engine.gp.arrays import set_diagonal
+from doe_engine.gp.planes import logistic
 from doe_engine.gp.warps import Surface, Term
 from doe_engine.plugin import Array
+
+_STEEPNESS = 100.0  # The prior deviation of a boundary's log odds across the cube, which allows a thin front.
+_BURN_IN = 10  # Steps of a chain for each coefficient, and for each of a few more.
+_FARTHEST = 10.0  # Prior deviations that one step may cover.
 
 
 def monomials(axes: Sequence[int], degree: int) -> list[Term]:
@@ -26,29 +28,20 @@ def with_divisors(surface: Surface) -> list[Term]:
     return sorted({part for term in terms for k in range(len(term)) for part in combinations(term, k + 1)})
 
 
-def plane(anchor: Array, normal: Array, least: float = 0.0) -> tuple[Surface, Array]:
-    """The surface and coefficients of a plane, without the inputs whose slope is under `least`."""
-    pivot = int(np.abs(normal).argmax())
-    slope = normal / normal[pivot]
-    others = [axis for axis in range(len(anchor)) if axis != pivot and abs(slope[axis]) >= least]
-    return Surface(anchor, pivot, [(axis,) for axis in others]), np.append(0, slope[others])
+def plane(anchor: Array, normal: Array, most: int | None = None) -> tuple[Surface, Array]:
+    """The surface and coefficients of a plane, in the `most` inputs along which it is steepest."""
+    pivot, *others = np.argsort(-np.abs(normal))[:most].tolist()
+    others.sort()
+    return Surface(anchor, pivot, [(axis,) for axis in others]), np.append(0, normal[others] / normal[pivot])
 
 
-def separate(X: Array, sides: Array, terms: Sequence[Term], slack: float) -> tuple[Surface, Array] | None:
+def separate(X: Array, sides: Array, terms: Sequence[Term]) -> tuple[Surface, Array] | None:
     """The polynomial surface that best parts the runs with `sides` ±1, by logistic regression.
 
-    The smaller `slack`, the more it insists on every run. The terms must hold each one's divisors.
+    The terms must hold each one's divisors.
     """
     design = _design(X, sides, terms)
-    weights = np.zeros(design.shape[1])
-    # Newton's method overshoots on nearly separable runs unless the ridge comes down in stages.
-    for ridge in [1e-2 * (10 * slack) ** (0.4 * stage) for stage in range(6) for _ in range(3)]:
-        wrong = expit(-(design @ weights))
-        curvature = (design.T * (wrong - wrong * wrong)) @ design
-        set_diagonal(curvature, curvature.diagonal() + ridge)
-        step = lapack.dgesv(curvature, wrong @ design - ridge * weights)[2]
-        weights += step / max(1, sqrt(step @ step) / (10 + 2 * sqrt(weights @ weights)))
-    return _through(X, sides * (design @ weights), terms)
+    return _through(X, sides * (design @ logistic(design, np.ones(len(X)), _STEEPNESS)), terms)
 
 
 def separate_all(X: Array, sides: Array, terms: Sequence[Term]) -> tuple[Surface, Array] | None:
@@ -97,8 +90,8 @@ def consistent_draws(surface: Surface, coefficients: Array, X: Array, count: int
     sides = np.sign(along + columns @ coefficients)
     offsets, normals = sides * along, sides[:, None] * columns * spread
     chains = np.tile(coefficients / spread, (count, 1))
-    for step in range(40 + 10 * len(spread)):
-        if step < 8:
+    for step in range(_BURN_IN * (len(spread) + 4)):
+        if step < _BURN_IN:
             directions = rng.standard_normal(chains.shape)
         else:
             directions = chains[rng.permutation(count)] - chains[rng.permutation(count)]
@@ -106,7 +99,10 @@ def consistent_draws(surface: Surface, coefficients: Array, X: Array, count: int
         directions /= np.linalg.norm(directions, axis=1, keepdims=True)
         # The inverse of the step at which each run changes side.
         closing = -(directions @ normals.T) / np.maximum(offsets + chains @ normals.T, 1e-300)
-        low, high = 1 / closing.min(axis=1, initial=-0.1), 1 / closing.max(axis=1, initial=0.1)
+        low, high = (
+            1 / closing.min(axis=1, initial=-1 / _FARTHEST),
+            1 / closing.max(axis=1, initial=1 / _FARTHEST),
+        )
         here = np.einsum("cp,cp->c", chains, directions)
         first, last = ndtr(here + low), ndtr(here + high)
         move = ndtri(np.clip(first + (last - first) * rng.random(count), 1e-300, 1 - 1e-16)) - here

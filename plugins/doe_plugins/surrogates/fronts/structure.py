@@ -1,88 +1,110 @@
-"""A candidate model: a base process and the parts that were added to it, with their hyperparameters."""
+"""A candidate model of some runs: a base process, the parts added to it, its noise and its transform."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache
-from typing import Any
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from doe_engine.gp.kernels import Additive, Kernel, Modulated, Radial, Sum
-from doe_engine.gp.maps import Map, Scale, Stack
-from doe_engine.gp.prior import spans
-from doe_engine.gp.process import NOISE_START, Process
-from doe_engine.gp.profiles import PROFILES
-from doe_engine.gp.warps import SHAPE, Kink, Level, Ramp, Spot, Step, Stretch, Surface, Term
-from doe_engine.plugin import Array, Parameters
+from doe_engine.gp.arrays import Mask
+from doe_engine.gp.noise import NOISE_START, Noise
+from doe_engine.gp.prior import Prior, spans
+from doe_engine.gp.process import Process
+from doe_engine.gp.warps import Bowl
+from doe_engine.plugin import Array, Parameters, Runs
+from doe_plugins.surrogates.fronts.outliers import outlier_cost
+from doe_plugins.surrogates.fronts.parts import KINDS, LOCATED, Layout, Part, layout
+from doe_plugins.surrogates.fronts.transform import BoxCox, Transform
 
-FRONTS: dict[str, Callable[[Surface], Map]] = {"step": Step, "kink": Kink}
-
-KINDS = {
-    "ramp": 1.5,
-    "scale": 0.0,
-    "stretch": 1.0,
-    "step": 3.0,
-    "kink": 4.0,
-    "additive": 1.0,
-    "layer": 1.5,
-    "bump": 3.0,
-}
-"""The kinds of part, in their order within θ, each with its negative log prior probability."""
-
-
-@dataclass(frozen=True, eq=False)
-class Part:
-    kind: str
-    theta: Array
-    surface: Surface | None = None
-    """Where a front lies."""
-
-    def level(self, X: Array) -> Array:
-        """Zero on a front, and roughly the signed distance from it."""
-        assert self.surface
-        return self.surface.level(self.theta[SHAPE:], X)
-
-    def with_terms(self, terms: list[Term]) -> Part:
-        """The same front, less the terms that are not listed and with the new ones at zero."""
-        old = self.surface
-        assert old
-        terms = [term for term in terms if term != (old.pivot,)]
-        known = dict(zip(old.terms, self.theta[SHAPE + 1 :], strict=True))
-        theta = np.concatenate([self.theta[: SHAPE + 1], [known.get(term, 0.0) for term in terms]])
-        return Part(self.kind, theta, Surface(old.anchor, old.pivot, terms))
+_ADDITION = 1.0  # The negative log prior odds of anything that is added to a stationary process.
+_PLACE = 2.0  # And those of a part with a place, as the best of several places is always tried.
 
 
 @dataclass(frozen=True, eq=False)
 class Structure:
-    """ramp(x) · Z(scale or stretch(x), steps(x), kinks(x)) + additive(x) + layer(x) + bumps(x) + noise."""
+    runs: Runs
+    profile: str = "matern52"
+    parts: tuple[Part, ...] = (Part("scale"),)
+    noise: Mapping[str, ArrayLike] = field(default_factory=lambda: {"log_nugget": NOISE_START})
+    """The noise's hyperparameters. It varies with the inputs if they include a `noise_shape`."""
+    box_cox: BoxCox | None = None
+    outliers: tuple[float, ...] = ()
+    """Their results, which tell them from the other runs in any order or subset."""
 
-    dim: int
-    profile: str
-    parts: tuple[Part, ...]
-    noise: float = NOISE_START
+    @property
+    def dim(self) -> int:
+        return int(self.runs.X.shape[1])
 
-    @classmethod
-    def plain(cls, dim: int, profile: str) -> Structure:
-        return cls(dim, profile, (Part("scale", Scale(dim).prior.mean),))
+    @cached_property
+    def is_outlier(self) -> Mask:
+        found = np.isin(self.runs.y, self.outliers) if self.outliers else np.zeros(len(self.runs.y), bool)
+        return found & ~found.all()
+
+    @cached_property
+    def sound(self) -> Runs:
+        return self.runs.take(~self.is_outlier) if self.outliers else self.runs
+
+    @cached_property
+    def transform(self) -> Transform | None:
+        return self.box_cox and Transform(self.box_cox, self.sound.y)
+
+    @cached_property
+    def latent(self) -> Runs:
+        """The runs as the process sees them."""
+        return self.transform.forward(self.sound) if self.transform else self.sound
+
+    @cached_property
+    def _layout(self) -> Layout:
+        return layout(self.dim, self.profile, tuple((part.kind, part.surface) for part in self.parts))
+
+    @cached_property
+    def process(self) -> Process:
+        noise = Noise(shape=Bowl(self.dim)) if "noise_shape" in self.noise else Noise()
+        return Process(self._layout.kernel, noise=noise).given(self.latent.y, self.latent.noise)
+
+    @property
+    def _priors(self) -> list[Prior]:
+        return [component.prior for component in self._layout.components]
 
     @cached_property
     def theta(self) -> Array:
-        return np.concatenate([*(part.theta for part in self.parts), [self.noise]])
+        own, noise = zip(self._priors, self.parts, strict=True), self.process.noise.prior
+        of_noise = noise.theta(**{name: value for name, value in self.noise.items() if name in noise.where})
+        return np.concatenate([*(prior.theta(**part.values) for prior, part in own), of_noise])
 
-    @property
-    def spans(self) -> list[slice]:
-        return spans(len(part.theta) for part in self.parts)
+    def at(self, theta: Array) -> Structure:
+        """With these hyperparameters."""
+        parts = (
+            replace(part, values=prior.named(theta[self.span(part)]))
+            for part, prior in zip(self.parts, self._priors, strict=True)
+        )
+        return replace(
+            self, parts=tuple(parts), noise=self.process.noise.prior.named(self.process.split(theta)[1])
+        )
 
-    @property
+    def span(self, part: Part) -> slice:
+        """Where a part's hyperparameters lie in θ."""
+        return spans(map(len, self._priors))[self.parts.index(part)]
+
+    @cached_property
     def penalty(self) -> float:
-        return sum(KINDS[part.kind] for part in self.parts)
+        """The negative log prior probability of the structure, with its outliers' results."""
+        additions = (
+            len(self.parts) - len(self.of("scale")) + bool(self.box_cox) + ("noise_shape" in self.noise)
+        )
+        return (
+            _ADDITION * additions
+            + _PLACE * len(self.of(*LOCATED))
+            + outlier_cost(self.runs.y, self.is_outlier)
+        )
 
-    @property
-    def signature(self) -> tuple[Any, ...]:
-        """Equal for two structures that differ only in θ."""
-        return self.profile, *((part.kind, len(part.theta)) for part in self.parts)
+    @cached_property
+    def value(self) -> float:
+        """The negative log posterior density, to compare starts by."""
+        return self.process.value(self.theta, *self.latent) + self.penalty
 
     def of(self, *kinds: str) -> list[Part]:
         return [part for part in self.parts if part.kind in kinds]
@@ -91,63 +113,47 @@ class Structure:
     def base(self) -> Part:
         return self.of("scale", "stretch")[0]
 
-    def at(self, theta: Array) -> Structure:
-        parts = (Part(p.kind, theta[at], p.surface) for p, at in zip(self.parts, self.spans, strict=True))
-        return Structure(self.dim, self.profile, tuple(parts), float(theta[-1]))
+    def edited(self, without: Iterable[Part] = (), *added: Part) -> Structure:
+        kept = [part for part in self.parts if part not in without]
+        return replace(self, parts=tuple(sorted([*kept, *added], key=lambda part: KINDS.index(part.kind))))
 
     def zoomed(self, by: float) -> Structure:
         """With every latent distance multiplied by exp(by)."""
-        theta, dim = self.theta.copy(), self.dim
-        rates = {"scale": slice(dim), "stretch": slice(dim), "additive": slice(dim), "ramp": slice(0)}
-        rates |= {"step": slice(1), "kink": slice(1), "layer": slice(-dim, None), "bump": slice(-dim, None)}
-        for part, at in zip(self.parts, self.spans, strict=True):
-            theta[at][rates[part.kind]] += by
-        return self.at(theta)
+        return replace(self, parts=tuple(_zoomed(part, by) for part in self.parts))
 
-    def with_noise(self, least: float) -> Structure:
-        """The likelihood is flat in a very small noise, so a fit that may need more must start with more."""
-        return replace(self, noise=max(self.noise, least))
+    @property
+    def log_nugget(self) -> float:
+        return float(np.asarray(self.noise["log_nugget"]).item())
 
-    def edited(self, without: Iterable[Part] = (), *added: Part) -> Structure:
-        kept = [part for part in self.parts if part not in without]
-        return replace(self, parts=tuple(sorted([*kept, *added], key=lambda p: list(KINDS).index(p.kind))))
+    def with_nugget(self, log_nugget: float) -> Structure:
+        return replace(self, noise={**self.noise, "log_nugget": log_nugget})
 
-    @cached_property
-    def process(self) -> Process:
-        return _process(self.dim, self.profile, tuple((part.kind, part.surface) for part in self.parts))
+    def loosened(self, by: float = 0.0, log_nugget: float = NOISE_START) -> Structure:
+        """With longer length scales and some noise: room for a new part that is not yet in its place."""
+        noisier = self.with_nugget(max(self.log_nugget, log_nugget))
+        return noisier.edited([self.base], _zoomed(self.base, -by))
 
     def to_json(self) -> Parameters:
-        parts = []
-        for part in self.parts:
-            surface = part.surface
-            place = surface and [surface.anchor.tolist(), surface.pivot, surface.terms]
-            parts.append({"kind": part.kind, "theta": part.theta.tolist(), "surface": place})
-        return {"dim": self.dim, "profile": self.profile, "parts": parts, "noise": self.noise}
+        return {
+            "profile": self.profile,
+            "parts": [part.to_json() for part in self.parts],
+            "noise": {name: np.asarray(value).tolist() for name, value in self.noise.items()},
+            "box_cox": self.box_cox and self.box_cox._asdict(),
+            "outliers": list(self.outliers),
+        }
 
     @classmethod
-    def from_json(cls, stored: Parameters) -> Structure:
-        parts = []
-        for part in stored["parts"]:
-            place = part["surface"]
-            surface = place and Surface(np.array(place[0]), place[1], [tuple(term) for term in place[2]])
-            parts.append(Part(part["kind"], np.array(part["theta"]), surface))
-        return cls(stored["dim"], stored["profile"], tuple(parts), stored["noise"])
+    def from_json(cls, stored: Parameters, runs: Runs) -> Structure:
+        parts, box_cox = tuple(map(Part.from_json, stored["parts"])), stored["box_cox"]
+        return cls(
+            runs,
+            stored["profile"],
+            parts,
+            stored["noise"],
+            box_cox and BoxCox(**box_cox),
+            tuple(stored["outliers"]),
+        )
 
 
-@lru_cache(maxsize=64)
-def _process(dim: int, name: str, layout: tuple[tuple[str, Surface | None], ...]) -> Process:
-    """From each part's kind and surface. A search meets the same ones again and again, with another θ."""
-    kinds, profile = [kind for kind, _ in layout], PROFILES[name]
-    maps: list[Map] = [Stretch(dim) if "stretch" in kinds else Scale(dim)]
-    maps += [FRONTS[kind](surface) for kind, surface in layout if surface]
-    main: Kernel = Radial(profile, Stack(*maps) if len(maps) > 1 else maps[0])
-    terms: list[Kernel] = [Modulated(Ramp(dim), main) if "ramp" in kinds else main]
-    terms += [_term(dim, name, kind) for kind in kinds if kind in ("additive", "layer", "bump")]
-    return Process(Sum(*terms) if len(terms) > 1 else terms[0])
-
-
-@lru_cache(maxsize=64)
-def _term(dim: int, name: str, kind: str) -> Kernel:
-    if kind == "additive":
-        return Additive(PROFILES[name], dim)
-    return Modulated(Level() if kind == "layer" else Spot(dim), Radial(PROFILES[name], Scale(dim)))
+def _zoomed(part: Part, by: float) -> Part:
+    return part.but(log_rate=part["log_rate"] + by) if "log_rate" in part.values else part

@@ -9,7 +9,8 @@ import numpy as np
 from doe_engine.gp.posterior import MOST_EXACT
 from doe_engine.plugin import TARGET, Array, Data, Findings, Parameters, Posterior
 from doe_engine.plugin.calibration import Calibrated
-from doe_engine.plugin.compose import Blend, Described
+from doe_engine.plugin.compose import Described
+from doe_engine.plugin.ensemble import Ensemble as Blend
 from doe_plugins.surrogates.gated import accounts, search
 from doe_plugins.surrogates.gated.accounts import DESCRIPTIONS, ONE_SOURCE, Account
 from doe_plugins.surrogates.gated.regimes import learn_regimes

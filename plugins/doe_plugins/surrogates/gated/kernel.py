@@ -19,8 +19,8 @@ from scipy.special import expit, log_expit
 
 from doe_engine.gp.kernels import Gram, Kernel, Modulated, Radial, Sum
 from doe_engine.gp.maps import Scale
+from doe_engine.gp.noise import NOISE_START, NUGGET
 from doe_engine.gp.prior import Prior, spans
-from doe_engine.gp.process import NOISE_PRIOR, NOISE_START
 from doe_engine.gp.profiles import PROFILES
 from doe_engine.plugin import Array
 from doe_plugins.surrogates.sources.parts import bias
@@ -94,7 +94,7 @@ class PooledKernel:
         self.own: list[Kernel] = [bias(dim, "gaussian", 0.0, 1.2, target_runs)]
         self.own += [Sum(error, bias(dim, "gaussian", -0.5, 1.0))] * cheap
         self._bias_size = len(self.own[0].prior)
-        noises = Prior.join([NOISE_PRIOR] * cheap)
+        noises = Prior.join([NUGGET] * cheap)
         priors = [
             self.shared.prior,
             Prior.of(1.0, 0.5, -5.0, 5.0, cheap),
@@ -121,7 +121,7 @@ class PooledKernel:
         rows = spans(np.bincount(source, minlength=self.sources).tolist())
         return X[:, :-1], np.append(1.0, theta[self.ratios_at])[source], rows
 
-    def gram(self, theta: Array, X: Array) -> Gram:
+    def gram(self, theta: Array, X: Array, other: Array | None = None, /) -> Gram:
         cheap = (X[:, -1:] == np.arange(1, self.sources)).astype(float)
         X, ratios, rows = self._split(theta, X)
         shared, outer = self.shared.gram(theta[self.shared_at], X), np.outer(ratios, ratios)
@@ -135,22 +135,22 @@ class PooledKernel:
         for own, block, _ in owns:
             K[block, block] += own.K
 
-        def pull(W: Array) -> Array:
+        def vjp(W: Array) -> Array:
             by_ratio = 2 * ((W * shared.K) @ ratios) @ cheap
-            by_own = [own.pull(W[block, block]) for own, block, _ in owns]
-            return np.concatenate([shared.pull(W * outer), by_ratio, W.diagonal() @ noises, *by_own])
+            by_own = [own.vjp(W[block, block]) for own, block, _ in owns]
+            return np.concatenate([shared.vjp(W * outer), by_ratio, W.diagonal() @ noises, *by_own])
 
-        def push(alpha: Array) -> Array:
+        def jvp(alpha: Array) -> Array:
             columns, column = np.zeros((len(X), len(theta))), ratios[:, None]
-            columns[:, self.shared_at] = column * shared.push(ratios * alpha)
+            columns[:, self.shared_at] = column * shared.jvp(ratios * alpha)
             products = shared.K @ (np.column_stack([ratios, cheap]) * alpha[:, None])
             columns[:, self.ratios_at] = cheap * products[:, :1] + column * products[:, 1:]
             columns[:, self.noises_at] = noises * alpha[:, None]
             for own, block, at in owns:
-                columns[block, at] = own.push(alpha[block])
+                columns[block, at] = own.jvp(alpha[block])
             return columns
 
-        return Gram(K, pull, push)
+        return Gram(K, vjp, jvp)
 
     def embed(self, theta: Array, X: Array) -> Embedded:
         X, ratios, rows = self._split(theta, X)

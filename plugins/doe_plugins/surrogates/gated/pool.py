@@ -102,8 +102,8 @@ class Pooled:
         """
         kriging, likelihood = self.kriging, self.kriging.likelihood
         points, source = kriging.X[:, :-1], kriging.X[:, -1]
-        pushed = kriging.process.gram(self._theta, kriging.X).push(likelihood.alpha)
-        influence = likelihood.whiten(pushed * kriging.process.prior.spread) / np.sqrt(likelihood.variance)
+        tangents = kriging.process.gram(self._theta, kriging.X).jvp(likelihood.alpha)
+        influence = likelihood.whiten(tangents * kriging.process.prior.spread) / np.sqrt(likelihood.variance)
         directions, strengths, _ = np.linalg.svd(influence, full_matrices=False)
         basis = np.column_stack([likelihood.trend_basis, directions * strengths / np.sqrt(1 + strengths**2)])
         targets = np.flatnonzero(source == TARGET)

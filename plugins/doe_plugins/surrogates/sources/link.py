@@ -16,6 +16,7 @@ from scipy.linalg import block_diag
 
 from doe_engine.gp.kernels import Gram, Modulated, Sum
 from doe_engine.gp.likelihood import Likelihood, solve_lower
+from doe_engine.gp.noise import Noise
 from doe_engine.gp.optimise import Derivatives, descend, race
 from doe_engine.gp.prior import Prior
 from doe_engine.gp.process import NOISE_START, Process
@@ -30,7 +31,7 @@ FEW_RUNS = 3
 _MOST_LEARNT = 250  # Of the target's runs.
 _MOST_SEARCHED = 70  # With more, the starts compete on this many and the winner goes on.
 _ABSENCE = 2.0  # The log odds against a discrepancy that is exactly linear.
-_NOISE = Prior.of(-22.0, 8.0, -34.0, 3.0)
+_NOISE = Prior.of(-22.0, 8.0, -34.0, 3.0, name="log_nugget")
 """A few target runs cannot tell noise from a rough discrepancy, and most solvers have none."""
 
 Weights = Callable[[Array, Sequence[Belief]], tuple[Array, Array]]
@@ -81,7 +82,7 @@ class Link:
         rough = bias(
             dim, self.profile, np.log(1.5 / np.sqrt(dim)), 1.3, count if count <= FEW_RUNS else np.inf
         )
-        return Process(Sum(rough, Modulated(Level(size_prior()), Slope())), noise=_NOISE)
+        return Process(Sum(rough, Modulated(Level(size_prior()), Slope())), noise=Noise(_NOISE))
 
     @cached_property
     def seen(self) -> tuple[list[Belief], Array, Array]:
@@ -142,7 +143,7 @@ class Link:
         return [np.array(earlier["theta"]) if earlier else self.process.start, linear, rough]
 
     def _best(self, regression: Regression, starts: list[Array]) -> Array:
-        """The stationary term may also be absent. Few runs cannot pull its size that far from its prior."""
+        """The stationary term may also be absent. Few runs cannot vjp its size that far from its prior."""
         prior, tolerance = self.process.prior, max(0.05, len(self.runs.y) / 400)
         best = race([descend(regression.objective, prior, theta, tolerance) for theta in starts])
         without = replace(prior, mean=prior.mean.copy(), high=prior.high.copy())
@@ -197,8 +198,8 @@ class Regression:
                 return self._condition(K + extra * np.eye(len(K)))
         return self._condition(K + np.eye(len(K)))
 
-    def pushed(self, theta: Array, likelihood: Likelihood) -> Array:
-        return self._padded(self._gram(theta).push(likelihood.alpha[: len(self.link.runs.y)]))
+    def tangents(self, theta: Array, likelihood: Likelihood) -> Array:
+        return self._padded(self._gram(theta).jvp(likelihood.alpha[: len(self.link.runs.y)]))
 
     def _padded(self, columns: Array) -> Array:
         return np.vstack([columns, np.zeros((len(self._y) - len(columns), columns.shape[1]))])
@@ -207,8 +208,8 @@ class Regression:
         gram = self._gram(theta)
         likelihood, n = self._condition(gram.K), len(gram.K)
         return likelihood.value, lambda: (
-            gram.pull(likelihood.sensitivity()[:n, :n]),
-            likelihood.information(self._padded(gram.push(likelihood.alpha[:n]))),
+            gram.vjp(likelihood.sensitivity()[:n, :n]),
+            likelihood.information(self._padded(gram.jvp(likelihood.alpha[:n]))),
         )
 
     def ratios(self, likelihood: Likelihood) -> tuple[Array, Array]:

@@ -19,9 +19,13 @@ class Slope:
 
     prior = Prior.of(0.0, 1.0, 0.0, 0.0, 0)
 
-    def gram(self, theta: Array, X: Array) -> Gram:
+    def gram(self, theta: Array, X: Array, other: Array | None = None, /) -> Gram:
         U = self.embed(theta, X)
-        return Gram(U @ U.T, lambda W: np.empty(0), lambda alpha: np.empty((len(X), 0)))
+        return Gram(
+            U @ (U if other is None else self.embed(theta, other)).T,
+            lambda W: np.empty(0),
+            lambda alpha: np.empty((len(X), 0)),
+        )
 
     def embed(self, theta: Array, X: Array) -> Array:
         return X - 0.5

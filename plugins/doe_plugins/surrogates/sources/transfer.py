@@ -61,9 +61,9 @@ class Transfer:
     def leave_one_out(self) -> tuple[Array, Array]:
         """A cheap run at the same place is left out too, since new points have none."""
         likelihood, regression, X = self.likelihood, self.regression, self.link.runs.X
-        pushed = regression.pushed(self.theta, likelihood) * self.link.process.prior.spread
+        tangents = regression.tangents(self.theta, likelihood) * self.link.process.prior.spread
         # Where one run alone sets δ's size, the first-order allowance for that grows without bound.
-        precision = likelihood.precision_diagonal(pushed)[: len(X)]
+        precision = likelihood.precision_diagonal(tangents)[: len(X)]
         least = likelihood.precision_diagonal()[: len(X)] / _MOST_ALLOWANCE
         residual, variance = likelihood.alpha[: len(X)] / np.maximum(precision, least), 1 / precision
         for donor, (loadings, _) in zip(self.link.donors.values(), self.runs.terms.values(), strict=True):

@@ -1,4 +1,4 @@
-"""The few runs through which a process is carried over long distances."""
+"""Inducing points: the few runs through which a process is carried over long distances."""
 
 from __future__ import annotations
 
@@ -11,20 +11,23 @@ from doe_engine.gp.process import Process, jitter
 
 _NEGLIGIBLE = 0.01  # Of the noise variance. A remainder below this adds nothing.
 _FEWEST = 250
-_GAIN = 16  # Fewer anchors must, with a cell's runs, leave this many times less variance than all alone.
+_GAIN = 16  # Fewer of them must, with a cell's runs, leave this many times less variance than all alone.
 _TOLERATED = 0.05  # Of the noise variance, which they may leave on top of that.
 _TRIAL_CELLS = 4
 
 
-class Anchors:
+class InducingPoints:
     """Up to `most` runs from all cells, and the basis φ = (v, f − G′v) of their interpolant and the trend.
 
-    With L the factor of the anchors' covariance, v = L⁻¹k and G = L⁻¹F. A smooth kernel nearly reproduces the
+    With L the factor of their covariance, v = L⁻¹k and G = L⁻¹F. A smooth kernel nearly reproduces the
     trend f, and leaving that part out keeps the equations for the weights ξ of φ well posed.
     """
 
-    def __init__(self, process: Process, theta: Array, X: Array, cells: list[Indices], most: int) -> None:
-        self._kernel, self._theta, self._noise = process.kernel, theta[:-1], float(np.exp(theta[-1]))
+    def __init__(
+        self, process: Process, theta: Array, noise: float, X: Array, cells: list[Indices], most: int
+    ) -> None:
+        """θ is the kernel's, and `noise` a usual run's variance over σ²."""
+        self._kernel, self._theta, self._noise = process.kernel, theta, noise
         candidates = X[_evenly(np.concatenate(cells), most)]
         K = self._covariance(candidates)
         least = max(_NEGLIGIBLE * self._noise, jitter(0) * K.diagonal().max())
@@ -39,7 +42,7 @@ class Anchors:
         return len(self.X)
 
     def links(self, embedded: object) -> Array:
-        """The covariances k of embedded points with the anchors, of shape (points, m)."""
+        """The covariances k of embedded points with the inducing points, of shape (points, m)."""
         return self._kernel.cross(embedded, self._embedded)
 
     def basis(self, k: Array, F: Array) -> Array:
@@ -65,7 +68,7 @@ class Anchors:
         self._embedded = self._kernel.embed(self._theta, self.X)
 
     def _needed(self, cells: list[Array]) -> int:
-        """How many anchors to keep. Time grows as their square, and in few inputs cells need little help."""
+        """How many to keep. Time grows as their square, and in few inputs cells need little help."""
         trials = [
             (self._covariance(X), solve_lower(self.L, self.links(self._kernel.embed(self._theta, X)).T))
             for X in cells

@@ -20,8 +20,10 @@ def affordable(problem: Problem, spent: float) -> Mask:
     return np.asarray(learnt & within)
 
 
-class Batch:
+class Selection:
     def __init__(self, problem: Problem, history: History, count: int, allowed: Mask) -> None:
+        self.weights: list[float | None] = []
+        """Each check run's weight, and None for the others."""
         self._problem, self._before, self._count, self._allowed = problem, history, count, allowed
         self._points: list[Array] = []
         self._sources: list[int] = []
@@ -47,7 +49,8 @@ class Batch:
     def sources(self) -> Indices:
         return np.array(self._sources, dtype=np.int64)
 
-    def add(self, x: Array, source: int) -> None:
+    def add(self, x: Array, source: int, weight: float | None = None) -> None:
+        self.weights.append(weight)
         self._points.append(x)
         self._sources.append(source)
         self.spent += float(self._problem.costs[source])
@@ -64,12 +67,18 @@ class Batch:
         before, new = self._before, len(self)
         if not new:
             return before
+
+        def padded(results: Array) -> Array:
+            return np.concatenate([results, np.full((new, *results.shape[1:]), np.nan)])
+
         return replace(
             before,
             ids=np.append(before.ids, before.ids.max(initial=-1) + 1 + np.arange(new)),
             X=np.concatenate([before.X, self.X]),
             sources=np.append(before.sources, self.sources),
-            Y=np.concatenate([before.Y, np.full((new, before.Y.shape[1]), np.nan)]),
+            Y=padded(before.Y),
+            noise={output: padded(given) for output, given in before.noise.items()},
+            gradients={output: padded(given) for output, given in before.gradients.items()},
             pending=np.append(before.pending, np.ones(new, dtype=bool)),
             failed=np.append(before.failed, np.zeros(new, dtype=bool)),
             spent=self.spent,

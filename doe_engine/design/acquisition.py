@@ -10,9 +10,9 @@ import numpy as np
 
 from doe_engine.design.fitting import FittedOutput
 from doe_engine.design.problem import Array, History, Indices, Mask, Problem
-from doe_engine.design.sampling import admit, open_points, unused
+from doe_engine.design.sampling import admit, importance, open_points, unused
 from doe_engine.design.survey import Survey
-from doe_engine.plugin.compose import Rescaled, conditioned
+from doe_engine.plugin.compose import Rescaled, Wrapper, conditioned
 from doe_engine.plugin.protocols import TARGET, Belief, Context, Posterior, Runs, Scorer
 
 NODES = 384
@@ -32,25 +32,25 @@ class Choice:
     source: int
     gain: float
     """Per unit cost."""
+    repeated: bool = False
 
 
-class _Remembering:
+class _Remembering(Wrapper):
     """A posterior that computes its belief at the nodes once for a whole batch."""
 
     def __init__(self, base: Posterior, nodes: Array) -> None:
-        self._base, self._nodes, self._belief = base, nodes, base.at(nodes)
-        self.leave_one_out = base.leave_one_out
+        super().__init__(base)
+        self._nodes, self._belief = nodes, base.at(nodes)
 
     def at(self, X: Array, source: int = TARGET, /) -> Belief:
-        return self._belief if X is self._nodes and source == TARGET else self._base.at(X, source)
+        return self._belief if X is self._nodes and source == TARGET else self.base.at(X, source)
 
 
 def importance_nodes(survey: Survey, count: int, rng: np.random.Generator) -> tuple[Array, Array]:
     """Resample the survey where the variance is high, as on a thin front, with weights that undo the bias."""
-    mass = survey.weights * survey.chance**4
+    mass = survey.weights * survey.chance ** (_CAUTION / 4)
     mass /= mass.sum()
-    doubt = mass * survey.variance
-    density = mass / 4 + (doubt / doubt.sum() if doubt.sum() > 0 else mass) * 3 / 4
+    density = importance(mass, [survey.variance])
     drawn = np.searchsorted(np.cumsum(density)[:-1], (np.arange(count) + rng.random()) / count)
     rows, repeats = np.unique(drawn, return_counts=True)
     return survey.X[rows], repeats * mass[rows] / density[rows] / count
@@ -64,8 +64,8 @@ def _latest(failed: Mask) -> Mask:
 class _Goal:
     """One output as the criterion sees it: at a spread of one, and knowing of the pending runs."""
 
-    def __init__(self, fitted: FittedOutput, rng: np.random.Generator) -> None:
-        problem, history, survey = fitted.problem, fitted.history, fitted.survey
+    def __init__(self, fitted: FittedOutput, history: History, rng: np.random.Generator) -> None:
+        problem, survey = fitted.problem, fitted.survey
         X, y = fitted.data[TARGET]
         shift, unit, output = float(y.mean()), survey.spread, problem.outputs[fitted.output]
         self.context = Context(
@@ -99,17 +99,18 @@ class _Goal:
         return lambda X, source: gain(X, source) * self.fitted.chances[source](X) ** _CAUTION
 
 
-class Search:
+class Acquisition:
     """Chooses runs one by one, each knowing of those before it."""
 
     def __init__(
         self, problem: Problem, history: History, outputs: Sequence[FittedOutput], rng: np.random.Generator
     ) -> None:
         self._problem, self._history, self._rng = problem, history, rng
-        self._goals = [_Goal(fitted, rng) for fitted in outputs]
+        self._goals = [_Goal(fitted, history, rng) for fitted in outputs]
         self._X, self._sources = np.empty((0, problem.domain.dim)), np.empty(0, dtype=np.int64)
         self._screened: dict[int, tuple[Array, Array]] = {}
         self._scorers: list[Scorer] = []
+        self._noisy = all(fitted.is_noisy for fitted in outputs)
 
     @property
     def costs(self) -> Array:
@@ -136,9 +137,19 @@ class Search:
             return self.best(source) if len(X) and self._screened.pop(source) else None
         return Choice(X[gains.argmax()], source, float(gains.max()))
 
+    def repeat(self) -> Choice | None:
+        """The target's run that is most worth making again, if its outputs are noisy."""
+        history, domain = self._history, self._problem.domain
+        X = history.X[(history.sources == TARGET) & ~history.failed & ~history.pending][-CANDIDATES:]
+        X = X[~unused(X, admit(domain, X) if domain.finite is None else domain.finite)]
+        if not (self._noisy and len(X)):
+            return None
+        gains = self._worth(X, TARGET)
+        return Choice(X[gains.argmax()], TARGET, float(gains.max()), repeated=True)
+
     def take(self, choice: Choice) -> Array:
         """Refine a choice locally, and let the next ones know of it."""
-        x = choice.x if self._problem.domain.finite is not None else self._refine(choice)
+        x = choice.x if choice.repeated or self._problem.domain.finite is not None else self._refine(choice)
         self._X, self._sources = np.vstack([self._X, x]), np.append(self._sources, choice.source)
         self._scorers = []
         return x
@@ -148,13 +159,17 @@ class Search:
         return np.concatenate([history.X[history.sources == source], self._X[self._sources == source]])
 
     def _gains(self, X: Array, source: int) -> Array:
-        """Per unit cost; −1 at a place that this source has run."""
+        """−1 at a place that this source has run."""
+        return np.where(unused(X, self._used(source)), self._worth(X, source), -1.0)
+
+    def _worth(self, X: Array, source: int) -> Array:
+        """The gain per unit cost."""
         self._scorers = self._scorers or [goal.scorer(self._X, self._sources) for goal in self._goals]
         total = np.zeros(len(X))
         for goal, scorer in zip(self._goals, self._scorers, strict=True):
             if goal.gives[source] and len(X):
                 total += np.nan_to_num(scorer(X, source))
-        return np.where(unused(X, self._used(source)), total / self._problem.costs[source], -1.0)
+        return total / float(self._problem.costs[source])
 
     def _candidates(self, source: int) -> Array:
         """Nodes, which gather where the model is unsure, some moved to the boundary, and an even sample."""

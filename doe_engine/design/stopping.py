@@ -1,0 +1,51 @@
+"""Proving that the error is as low as was asked for, by runs that are drawn at random and predicted first.
+
+With the runs drawn from a density q, and p that of the domain, the mean of (p/q) miss² estimates the mean
+squared error without bias, whatever the model believes. The runs then join the data, so none is wasted.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from doe_engine.design.fitting import FittedOutput
+from doe_engine.design.problem import Array
+from doe_engine.design.sampling import importance, open_points
+from doe_engine.plugin.derived import moments
+
+CHECKS = 6
+"""The latest check runs that must bear the estimate out. Fewer let through errors of twice the goal."""
+_POOL = 2048  # The even sample that they are drawn from.
+
+
+def is_proven(fitted: FittedOutput, goal: float) -> bool:
+    """Whether the upper end of the estimated error is under the goal, and the check runs' error too."""
+    checks = [miss for miss in fitted.state.misses if miss.weight is not None][-CHECKS:]
+    if len(checks) < CHECKS or fitted.error.high > goal:
+        return False
+    real_noise = fitted.noise_is_real is True
+    squared = np.mean([(miss.weight or 0) * (miss.squared - real_noise * miss.noise) for miss in checks])
+    return bool(squared <= (goal * fitted.survey.spread) ** 2)
+
+
+def checks_wanted(outputs: Sequence[FittedOutput]) -> int:
+    """How many more to ask for. Where the latest ones have failed the test, one at a time replaces them."""
+    done = min(sum(miss.weight is not None for miss in fitted.state.misses) for fitted in outputs)
+    pending = min(sum(f.weight is not None for f in fitted.state.forecasts) for fitted in outputs)
+    return max(CHECKS - done - pending, 0) if done < CHECKS else CHECKS - pending
+
+
+def draw_checks(
+    outputs: Sequence[FittedOutput], used: Array, count: int, rng: np.random.Generator
+) -> tuple[Array, Array]:
+    """Points (k, d) and their weights p/q. The density q follows the variance, but for an even share."""
+    X = open_points(outputs[0].problem.domain, used, _POOL, rng)
+    if not len(X):
+        return X, np.empty(0)
+    domain = np.mean([fitted.chances[0](X) for fitted in outputs], axis=0)
+    domain /= domain.sum()
+    density = importance(domain, [np.add(*moments(fitted.raw, X)[1:]) for fitted in outputs])
+    rows = rng.choice(len(X), min(count, len(X)), replace=False, p=density)
+    return X[rows], domain[rows] / density[rows]

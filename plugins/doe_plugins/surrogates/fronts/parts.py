@@ -1,0 +1,114 @@
+"""The parts that a structure is made of, each with named hyperparameters."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property, lru_cache
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from doe_engine.gp.kernels import Additive, Kernel, Modulated, Radial, Sum
+from doe_engine.gp.maps import Map, Scale, Stack
+from doe_engine.gp.profiles import PROFILES
+from doe_engine.gp.warps import Kink, Level, Ramp, Spot, Step, Stretch, Surface, Term
+from doe_engine.plugin import Array, Parameters
+
+FRONTS: dict[str, Callable[[Surface], Map]] = {"step": Step, "kink": Kink}
+MAPS: dict[str, Callable[[int], Map]] = {"ramp": Ramp, "scale": Scale, "stretch": Stretch}
+KINDS = (*MAPS, *FRONTS, "additive", "layer", "bump")
+"""In their order within θ."""
+LOCATED = (*FRONTS, "bump")
+"""The kinds of which a structure may have several, each in its place."""
+
+
+@dataclass(frozen=True, eq=False)
+class Part:
+    kind: str
+    values: Mapping[str, ArrayLike] = field(default_factory=dict)
+    """By the names in its prior. One that is left out has the prior's mean."""
+    surface: Surface | None = None
+    """Where a front lies."""
+
+    def __getitem__(self, name: str) -> Array:
+        return np.asarray(self.values[name], dtype=float)
+
+    def but(self, **values: ArrayLike) -> Part:
+        return replace(self, values={**self.values, **values})
+
+    @property
+    def width(self) -> float:
+        """Of a front."""
+        return float(np.exp(-self["log_sharpness"]).item())
+
+    def level(self, X: Array) -> Array:
+        """Zero on a front, and roughly the signed distance from it."""
+        assert self.surface
+        return self.surface.level(self["surface"], X)
+
+    def with_terms(self, terms: list[Term]) -> Part:
+        """The same front, less the terms that are not listed and with the new ones at zero."""
+        old = self.surface
+        assert old
+        terms = [term for term in terms if term != (old.pivot,)]
+        known = dict(zip(((), *old.terms), self["surface"], strict=True))
+        coefficients = [known.get(term, 0.0) for term in ((), *terms)]
+        return replace(self.but(surface=coefficients), surface=Surface(old.anchor, old.pivot, terms))
+
+    def to_json(self) -> Parameters:
+        stored: Parameters = {
+            "kind": self.kind,
+            "values": {name: self[name].tolist() for name in self.values},
+        }
+        if surface := self.surface:
+            stored |= {"anchor": surface.anchor.tolist(), "pivot": surface.pivot, "terms": surface.terms}
+        return stored
+
+    @classmethod
+    def from_json(cls, stored: Parameters) -> Part:
+        if stored["kind"] not in FRONTS:
+            return cls(stored["kind"], stored["values"])
+        surface = Surface(np.array(stored["anchor"]), stored["pivot"], list(map(tuple, stored["terms"])))
+        return cls(stored["kind"], stored["values"], surface)
+
+
+@dataclass(frozen=True)
+class Layout:
+    """ramp(x) · Z(scale or stretch(x), steps(x), kinks(x)) + additive(x) + layer(x) + bumps(x), without θ."""
+
+    dim: int
+    profile: str
+    parts: tuple[tuple[str, Surface | None], ...]
+
+    @cached_property
+    def components(self) -> list[Map | Kernel]:
+        return [*self._maps, *self._terms]
+
+    @cached_property
+    def _maps(self) -> list[Map]:
+        kinds = [(kind, surface) for kind, surface in self.parts if surface or kind in MAPS]
+        return [FRONTS[kind](surface) if surface else MAPS[kind](self.dim) for kind, surface in kinds]
+
+    @cached_property
+    def _terms(self) -> list[Kernel]:
+        profile, dim = PROFILES[self.profile], self.dim
+        return [
+            Additive(profile, dim)
+            if kind == "additive"
+            else Modulated(Level() if kind == "layer" else Spot(dim), Radial(profile, Scale(dim)))
+            for kind, _ in self.parts[len(self._maps) :]
+        ]
+
+    @cached_property
+    def kernel(self) -> Kernel:
+        ramped = self.parts[0][0] == "ramp"
+        maps = self._maps[ramped:]
+        main: Kernel = Radial(PROFILES[self.profile], Stack(*maps) if len(maps) > 1 else maps[0])
+        if ramped:
+            main = Modulated(self._maps[0], main)
+        return Sum(main, *self._terms) if self._terms else main
+
+
+layout = lru_cache(maxsize=64)(Layout)
+"""A search meets the same layouts again and again, with another θ."""
