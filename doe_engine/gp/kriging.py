@@ -23,26 +23,35 @@ class Kriging:
         self.process, self.theta, self.X, self.y = process, theta, X, y
         self.of_kernel, self.of_noise = process.split(theta)
         self.centre = float(y.mean())
-        self.embedded = process.kernel.embed(self.of_kernel, X)
-        self.jitter, given = jitter(len(X)), process.noise.process_variance(self.of_noise)
+        self.points, results = process.observed(X, y)
+        self.embedded = process.kernel.embed(self.of_kernel, self.points)
+        self.jitter, given = jitter(len(results)), process.noise.process_variance(self.of_noise)
         while True:
             try:
                 K = process.gram(theta, X, self.jitter).K
-                self.likelihood = Likelihood(K, y - self.centre, process.trend(X), given)
+                self.likelihood = Likelihood(K, results - self.centre, process.trend(self.points), given)
                 break
             except np.linalg.LinAlgError:
                 if self.jitter > 1:
                     raise
                 self.jitter *= 10
-        self.variance = given or process_variance(y, self.likelihood.misfit, self.likelihood.freedom)
+        self.variance = given or process_variance(results, self.likelihood.misfit, self.likelihood.freedom)
 
     def at(self, X: Array, source: int = 0, /) -> KrigingBelief:
         return KrigingBelief(self, X)
 
     def leave_one_out(self) -> tuple[Array, Array]:
         """Residuals and their variances, as if θ too had been learnt without each run (to first order)."""
-        precision = self._refitted_precision
-        return self.likelihood.alpha / precision, self.variance / precision
+        return self._refitted
+
+    def left_out(self, tangents: Array | None = None) -> tuple[Array, Array]:
+        """The same at fixed θ, unless its `tangents` are given. A run's derivatives are left out with it."""
+        if gradients := self.process.noise.gradients:
+            residuals, shares = self.likelihood.leave_groups_out(gradients.groups, tangents)
+        else:
+            shares = 1 / self.likelihood.precision_diagonal(tangents)
+            residuals = self.likelihood.alpha * shares
+        return residuals, self.variance * shares
 
     @cached_property
     def tangents(self) -> Array:
@@ -50,8 +59,8 @@ class Kriging:
         return self.process.gram(self.theta, self.X).jvp(self.likelihood.alpha) * self.process.prior.spread
 
     @cached_property
-    def _refitted_precision(self) -> Array:
-        return self.likelihood.precision_diagonal(self.tangents)
+    def _refitted(self) -> tuple[Array, Array]:
+        return self.left_out(self.tangents)
 
 
 def run_noise(model: Kriging | FullScale, X: Array, embedded: object) -> Array:

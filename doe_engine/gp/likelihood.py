@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from functools import cached_property
 from math import log, sqrt
 
 import numpy as np
 from scipy.linalg import blas, lapack
 
-from doe_engine.gp.arrays import Array, set_diagonal
+from doe_engine.gp.arrays import Array, Indices, set_diagonal
+
+_ROUNDING = 1e-12  # Of a difference of sums of squares, relative to either.
 
 
 def cholesky(K: Array) -> Array:
@@ -103,10 +106,27 @@ class Likelihood:
         Those flatter a model whose θ was fitted to run i too. To first order, θⱼ acts as one more trend term
         Kⱼα. Given these columns, each times its prior deviation, P loses what they explain.
         """
+        whole = np.einsum("li,li->i", self.whitener, self.whitener)
+        diagonal: Array = np.maximum(
+            whole - np.square(self._explained(tangents)).sum(axis=0), _ROUNDING * whole
+        )
+        return diagonal
+
+    def leave_groups_out(
+        self, groups: Sequence[Indices], tangents: Array | None = None
+    ) -> tuple[Array, Array]:
+        """For the first result of each group g, its entry of P_gg⁻¹ α_g, and the variance of that over σ²."""
+        explained, (residuals, shares) = self._explained(tangents), np.empty((2, len(groups)))
+        for number, group in enumerate(groups):
+            white, known = self.whitener[:, group], explained[:, group]
+            row = np.linalg.pinv(white.T @ white - (1 - _ROUNDING) * known.T @ known, hermitian=True)[0]
+            residuals[number], shares[number] = row @ self.alpha[group], abs(row[0]) + np.finfo(float).tiny
+        return residuals, shares
+
+    def _explained(self, tangents: Array | None) -> Array:
+        """E such that P = K⁻¹ − E′E."""
         basis = self.trend_basis
         if tangents is not None:
             directions, strengths, _ = np.linalg.svd(self._influence(tangents), full_matrices=False)
             basis = np.column_stack([basis, directions * (strengths / np.sqrt(1 + strengths**2))])
-        whole = np.einsum("li,li->i", self.whitener, self.whitener)
-        diagonal: Array = np.maximum(whole - np.square(basis.T @ self.whitener).sum(axis=0), 1e-12 * whole)
-        return diagonal
+        return basis.T @ self.whitener

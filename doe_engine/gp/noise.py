@@ -8,7 +8,9 @@ from functools import cached_property
 import numpy as np
 from scipy.spatial import KDTree
 
-from doe_engine.gp.arrays import Array, Indices, Mask
+from doe_engine.gp.arrays import Array, Indices, Mask, set_diagonal
+from doe_engine.gp.gradients import STEP, Gradients
+from doe_engine.gp.kernels import Gram
 from doe_engine.gp.maps import Map
 from doe_engine.gp.prior import Prior
 
@@ -18,6 +20,8 @@ NOISE_START = -9.0
 """The likelihood is flat in a very small nugget, so a fit comes down to it from above."""
 _VARIANCE = Prior.of(0.0, 3.0, name="log_variance")
 """On log σ², over the results' variance. A smooth process varies far more than its runs show."""
+_GRADIENT_NUGGET = Prior.of(-6.0, 6.0, -20.0, name="log_gradient_nugget")
+"""On the log of a derivative's noise variance over σ². Even an adjoint is seldom exact on a mesh."""
 _NEIGHBOURS = 4  # A reported variance is itself an estimate, so a new run's is the mean of a few.
 
 
@@ -35,22 +39,46 @@ class Noise:
     """Shape (n,), for the runs that the process is fitted to. Zero where a run reported none."""
     unit: float = 1.0
     """The variance that `log_variance` is relative to."""
+    gradients: Gradients | None = None
+    """The derivatives that those runs reported. Each input's have a nugget of their own."""
 
-    def given(self, y: Array, reported: Array | None) -> Noise:
-        """For runs with these results and reported variances, which are NaN where there is none."""
+    def given(self, y: Array, reported: Array | None, gradients: Array | None = None) -> Noise:
+        """For runs with these results, reported variances and derivatives, which are NaN where missing."""
+        noise = replace(self, gradients=None if gradients is None else Gradients(gradients))
         if reported is None:
-            return self
+            return noise
         known = np.nan_to_num(reported)
-        return replace(self, reported=known, unit=float(y.var() + known.mean()) or 1.0)
+        return replace(noise, reported=known, unit=float(y.var() + known.mean()) or 1.0)
 
     def take(self, rows: Indices | Mask) -> Noise:
         """For some of the runs."""
-        return self if self.reported is None else replace(self, reported=self.reported[rows])
+        reported = None if self.reported is None else self.reported[rows]
+        return replace(
+            self, reported=reported, gradients=self.gradients and Gradients(self.gradients.values[rows])
+        )
 
     @cached_property
     def prior(self) -> Prior:
         shape = [self.shape.prior] if self.shape else []
-        return Prior.join([*shape, *[_VARIANCE] * (self.reported is not None), self.nugget])
+        of_gradients = [_GRADIENT_NUGGET] * (self.gradients.values.shape[1] if self.gradients else 0)
+        return Prior.join([*shape, *[_VARIANCE] * (self.reported is not None), *of_gradients, self.nugget])
+
+    def added_to(self, K: Array, theta: Array, X: Array) -> Gram:
+        """K, with the noise of the runs over σ² added in place, and the products with its derivatives."""
+        nugget, slopes = self.learnt(theta, X)
+        whole = nugget + self.of_runs(theta)
+        if not self.gradients:
+            set_diagonal(K, K.diagonal() + whole)
+            return Gram(K, lambda W: W.diagonal() @ slopes, lambda alpha: slopes * alpha[:, None])
+        B, own = self.gradients.membership, np.zeros((len(K), len(theta)))
+        at = self.prior.where["log_gradient_nugget"][self.gradients.inputs]
+        own[np.arange(len(X), len(K)), at] = STEP**2 * np.exp(theta[at])
+        K += B * whole @ B.T + np.diag(own.sum(axis=1))
+        return Gram(
+            K,
+            lambda W: np.einsum("ir,ir->r", W @ B, B) @ slopes + W.diagonal() @ own,
+            lambda alpha: B @ (slopes * (alpha @ B)[:, None]) + own * alpha[:, None],
+        )
 
     def process_variance(self, theta: Array) -> float | None:
         """σ², or None where it is left to the likelihood."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate, chain, pairwise
@@ -76,6 +76,10 @@ class Prior:
     def named(self, theta: Array) -> dict[str, list[float]]:
         """θ as JSON data, from which `theta` makes it again."""
         return {name: theta[at].tolist() for name, at in self.where.items()}
+
+    def known(self, values: Mapping[str, ArrayLike]) -> dict[str, ArrayLike]:
+        """Those of the values that it has a name for, since what the runs report decides some names."""
+        return {name: value for name, value in values.items() if name in self.where}
 
     def theta(self, **values: ArrayLike) -> Array:
         """θ with these values, and the prior's mean for the rest."""

@@ -50,13 +50,20 @@ class Process:
     trend: Trend = constant
     noise: Noise = field(default_factory=Noise)
 
-    def given(self, y: Array, reported: Array | None) -> Process:
-        """For runs that may have reported their own noise variances."""
-        return self if reported is None else replace(self, noise=self.noise.given(y, reported))
+    def given(self, y: Array, reported: Array | None, gradients: Array | None = None) -> Process:
+        """For runs that may have reported their own noise variances (n,) and derivatives (n, d)."""
+        if reported is None and gradients is None:
+            return self
+        return replace(self, noise=self.noise.given(y, reported, gradients))
 
     def take(self, rows: Indices | Mask) -> Process:
         """For some of the runs that it was given."""
-        return self if self.noise.reported is None else replace(self, noise=self.noise.take(rows))
+        return replace(self, noise=self.noise.take(rows))
+
+    def observed(self, X: Array, y: Array) -> tuple[Array, Array]:
+        """The points and results that it is fitted to: the runs', then those that stand for derivatives."""
+        gradients = self.noise.gradients
+        return (gradients.points(X), gradients.results(X, y)) if gradients else (X, y)
 
     @cached_property
     def prior(self) -> Prior:
@@ -75,34 +82,36 @@ class Process:
     def gram(self, theta: Array, X: Array, least: float | None = None) -> Gram:
         """The covariance of the runs over σ², with noise and at least `jitter`. K may be overwritten."""
         of_kernel, of_noise = self.split(theta)
-        inner, (nugget, slopes) = self.kernel.gram(of_kernel, X), self.noise.learnt(of_noise, X)
-        swell = 1 + (least or jitter(len(X)))
-        K = inner.K.copy()
-        set_diagonal(K, swell * inner.K.diagonal() + nugget + self.noise.of_runs(of_noise))
-        # Where σ² is a parameter, it scales all but the reported variances.
+        inner = self.kernel.gram(of_kernel, self.noise.gradients.points(X) if self.noise.gradients else X)
+        swell, K = 1 + (least or jitter(len(inner.K))), inner.K.copy()
+        set_diagonal(K, swell * inner.K.diagonal())
+        noisy = self.noise.added_to(K, of_noise, X)
+        # Where σ² is a parameter, it scales the kernel and the nuggets, but not the reported variances.
         scaling = self.prior.where.get("log_variance")
+        nuggets = [] if scaling is None else [name.endswith("nugget") for name in self.prior.names]
 
         def vjp(W: Array) -> Array:
             # W is as large as the jitter is small, so the jitter's own derivative counts.
-            diagonal = W.diagonal().copy()
+            diagonal, of_noise = W.diagonal().copy(), noisy.vjp(W)
             set_diagonal(W, swell * diagonal)
-            gradient = np.concatenate([inner.vjp(W), diagonal @ slopes])
+            gradient = np.concatenate([inner.vjp(W), of_noise])
             if scaling is not None:
-                gradient[scaling] = np.vdot(W, inner.K) + diagonal @ nugget
+                gradient[scaling] = np.vdot(W, inner.K) + gradient @ nuggets
             set_diagonal(W, diagonal)
             return gradient
 
         def jvp(alpha: Array) -> Array:
-            columns = np.concatenate([inner.jvp(alpha), slopes * alpha[:, None]], axis=1)
+            columns = np.concatenate([inner.jvp(alpha), noisy.jvp(alpha)], axis=1)
             if scaling is not None:
-                columns[:, scaling] = (inner.K @ alpha + nugget * alpha)[:, None]
+                columns[:, scaling] = (inner.K @ alpha + columns @ nuggets)[:, None]
             return columns
 
         return Gram(K, vjp, jvp)
 
     def objective(self, X: Array, y: Array) -> Objective:
         """The negative log restricted likelihood as a function of θ."""
-        F, centred = self.trend(X), y - y.mean()
+        points, results = self.observed(X, y)
+        F, centred = self.trend(points), results - y.mean()
 
         def evaluate(theta: Array) -> tuple[float, Derivatives]:
             gram = self.gram(theta, X)
@@ -123,7 +132,7 @@ class Process:
 
     def descend(self, X: Array, y: Array, start: Array, tolerance: float) -> Iterator[Optimum]:
         """The steps from `start` to the most probable θ near it. The trend must hold a constant."""
-        if is_flat(y):
+        if is_flat(self.observed(X, y)[1]):
             return iter([Optimum(self.prior.mean, 0.0, np.eye(len(self.prior)))])
         return descend(self.objective(X, y), self.prior, start, tolerance)
 

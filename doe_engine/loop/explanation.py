@@ -69,10 +69,21 @@ class Explanation:
     contributions: dict[str, float]
     """For each source, the share of the predicted variation that comes from it."""
     suspects: tuple[Suspect, ...] = ()
+    contradicted: tuple[str, ...] = ()
+    """The inputs whose reported derivatives contradict the results, and were left out."""
+
+    @property
+    def warnings(self) -> list[str]:
+        """What the user should check."""
+        return [*map(str, self.suspects)] + [
+            f"The derivative d{self.output}/d{name} contradicts the results, so it is not used. "
+            "Check its sign and its unit."
+            for name in self.contradicted
+        ]
 
     def __str__(self) -> str:
         lines = [f"{self.output}: {self.summary}", f"The estimated error is {self.error:.2g} of its spread."]
-        lines += map(str, (*self.fronts, *self.suspects))
+        lines += map(str, (*self.fronts, *self.warnings))
         if len(self.contributions) > 1:
             shares = ", ".join(f"{name} {share:.0%}" for name, share in self.contributions.items())
             lines.append(f"Contributions: {shares}.")

@@ -38,14 +38,29 @@ class Runs(_Pair):
     noise: Array | None = None
     """The noise variance that each run reported, (n,), and NaN where it did not. None if none did."""
 
-    def __new__(cls, X: Array, y: Array, noise: Array | None = None) -> Runs:
+    gradients: Array | None = None
+    """The derivatives by the cube's columns that each run reported, (n, d), likewise."""
+
+    def __new__(cls, X: Array, y: Array, noise: Array | None = None, gradients: Array | None = None) -> Runs:
         runs = super().__new__(cls, X, y)
-        runs.noise = None if noise is None or np.isnan(noise).all() else noise
+        runs.noise, runs.gradients = (
+            None if a is None or np.isnan(a).all() else a for a in (noise, gradients)
+        )
         return runs
 
     def take(self, rows: Indices | Mask) -> Runs:
         """Some of the runs, with all that they reported."""
-        return Runs(self.X[rows], self.y[rows], None if self.noise is None else self.noise[rows])
+        reported = (None if column is None else column[rows] for column in (self.noise, self.gradients))
+        return Runs(self.X[rows], self.y[rows], *reported)
+
+    def with_gradients(self, gradients: Array | None) -> Runs:
+        return Runs(self.X, self.y, self.noise, gradients)
+
+    @property
+    def observations(self) -> Indices:
+        """How many numbers each run gave: its result and its derivatives. Shape (n,)."""
+        counts = 0 if self.gradients is None else np.isfinite(self.gradients).sum(axis=1)
+        return np.ones(len(self.y), dtype=np.int64) + counts
 
     def thinned(self, count: int, rng: np.random.Generator) -> Runs:
         """At most `count` of the runs, at random."""
@@ -105,6 +120,8 @@ class Findings:
     """Points (m, d) to (m, sources) shares that sum to one. Column 0 is what no cheap source explains."""
     contributions: tuple[float, ...] = ()
     """For each source, the share of the predicted target's variation that comes from it."""
+    contradicted: tuple[int, ...] = ()
+    """The cube's columns whose reported derivatives contradict the results, and were left out."""
 
 
 @runtime_checkable

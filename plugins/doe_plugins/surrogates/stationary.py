@@ -7,14 +7,16 @@ from typing import ClassVar, Literal, NamedTuple
 import numpy as np
 
 from doe_engine.gp.kriging import Kriging
-from doe_engine.gp.posterior import condition
+from doe_engine.gp.posterior import MOST_EXACT, condition
 from doe_engine.gp.process import NOISE_START, Process, is_flat
 from doe_engine.gp.profiles import ProfileName
-from doe_engine.gp.stationary import FEW, MOST_LEARNT, learn_stationary, refine, stationary_process, thinned
-from doe_engine.plugin import TARGET, Array, Data, Findings, Parameters, Posterior, SurrogatePlugin
+from doe_engine.gp.stationary import FEW, MOST_LEARNT, ZOOM, learn_stationary, refine, stationary_process
+from doe_engine.plugin import TARGET, Array, Data, Findings, Parameters, Posterior, Runs, SurrogatePlugin
 from doe_engine.plugin.compose import Described
+from doe_plugins.surrogates.screening import contradicted, limited, without
 
 _LEAST_RUNS = 30  # Fewer cannot tell the forms apart.
+_ROUGHLY, _GLANCE = 1.0, 3  # The tolerance and the steps of a fit that only ranks a form.
 _GROWTH = 1.5  # Of the runs, before the form is chosen again.
 
 
@@ -22,8 +24,9 @@ class Form(NamedTuple):
     profile: str
     separable: bool
 
-    def process(self, dim: int) -> Process:
-        return stationary_process(self.profile, dim, separable=self.separable)
+    def process(self, runs: Runs) -> Process:
+        process = stationary_process(self.profile, runs.X.shape[1], separable=self.separable)
+        return process.given(runs.y, runs.noise, runs.gradients)
 
 
 RADIAL, SEPARABLE, GAUSSIAN = Form("matern52", False), Form("matern52", True), Form("gaussian", False)
@@ -42,47 +45,57 @@ class Stationary(SurrogatePlugin):
     """A product of the profile over the inputs: better where they act alone, and slower."""
 
     def learn(self, data: Data, start: Parameters | None, rng: np.random.Generator) -> Parameters:
-        X, y = data[TARGET]
-        form, chosen_at = self._form(start), start.get("chosen_at", 0) if start else 0
-        if self.kernel == "auto" and len(y) >= max(_LEAST_RUNS, _GROWTH * chosen_at) and not is_flat(y):
+        wrong = contradicted(data[TARGET], rng)
+        runs = limited(without(data[TARGET], wrong).thinned(MOST_LEARNT, rng), MOST_LEARNT)
+        form, chosen_at, count = self._form(start), start["chosen_at"] if start else 0, len(data[TARGET].y)
+        if self.kernel == "auto" and count >= max(_LEAST_RUNS, _GROWTH * chosen_at) and not is_flat(runs.y):
             forms = [form for form in HANDICAPS if not (self.separable and form == RADIAL)]
-            thetas = _ranked(forms, *thinned(X, y, MOST_LEARNT, rng), rng)
-            (form, theta), chosen_at = next(iter(thetas.items())), len(y)
+            (form, theta), chosen_at = next(iter(_ranked(forms, runs, rng).items())), count
         else:
-            earlier = np.array(start["theta"]) if start else None
-            theta = learn_stationary(form.process(X.shape[1]), X, y, rng, earlier).theta
-        return {"theta": theta.tolist(), "form": list(form), "chosen_at": chosen_at}
+            process = form.process(runs)
+            theta = learn_stationary(process, *runs, rng, _theta(process, start) if start else None).theta
+        values = form.process(runs).prior.named(theta)
+        return {"values": values, "form": list(form), "chosen_at": chosen_at, "contradicted": wrong}
 
     def fit(self, data: Data, parameters: Parameters) -> Posterior:
-        (X, y), form = data[TARGET], self._form(parameters)
-        posterior = condition(form.process(X.shape[1]), np.array(parameters["theta"]), X, y)
-        summary = f"A stationary process with the {'separable ' * form.separable}{form.profile} profile."
-        return Described(posterior, lambda: Findings(summary))
+        form, wrong = self._form(parameters), tuple(parameters["contradicted"])
+        runs = limited(without(data[TARGET], wrong), MOST_EXACT)
+        process = form.process(runs)
+        summary = f"Stationary kriging with the {'separable ' * form.separable}{form.profile} kernel."
+        posterior = condition(process, _theta(process, parameters), *runs)
+        return Described(posterior, lambda: Findings(summary, contradicted=wrong))
 
     def _form(self, parameters: Parameters | None) -> Form:
-        if parameters and "form" in parameters:
+        if parameters:
             return Form(*parameters["form"])
         return Form("matern52" if self.kernel == "auto" else self.kernel, self.separable)
 
 
-def _ranked(forms: list[Form], X: Array, y: Array, rng: np.random.Generator) -> dict[Form, Array]:
+def _theta(process: Process, parameters: Parameters) -> Array:
+    return process.prior.theta(**process.prior.known(parameters["values"]))
+
+
+def _ranked(forms: list[Form], runs: Runs, rng: np.random.Generator) -> dict[Form, Array]:
     """Each form's θ, in the order of their leave-one-out errors. Only the winner's is fitted to the end."""
-    processes = {form: form.process(X.shape[1]) for form in forms}
-    if len(y) > FEW:
-        thetas = _ranked(forms, *thinned(X, y, len(y) // 3, rng), rng)
+    processes = {form: form.process(runs) for form in forms}
+    if len(runs.y) > FEW:
+        fewer = runs.thinned(len(runs.y) // 3, rng)
+        named = {form: form.process(fewer).prior.named(at) for form, at in _ranked(forms, fewer, rng).items()}
+        thetas = {form: _theta(processes[form], {"values": values}) for form, values in named.items()}
     else:
-        first = learn_stationary(processes[forms[0]], X, y, rng, tolerance=1.0).theta
-        thetas = dict.fromkeys(forms, first)
+        first = learn_stationary(processes[forms[0]], *runs, rng, tolerance=_ROUGHLY).theta
+        thetas, prior = dict.fromkeys(forms, first), processes[GAUSSIAN].prior
         # The smoothest profile explains the same runs with shorter lengths, and perhaps with some noise.
-        shorter = np.append(first[:-1] + np.clip(1 - first[:-1].max(), 0.5, 3), NOISE_START - 3)
-        thetas[GAUSSIAN] = processes[GAUSSIAN].learn(X, y, shorter, steps=3, tolerance=0.5).theta
+        rates = prior.get(first, "log_rate")
+        shorter = rates + max(ZOOM - rates.max(), ZOOM / 2)
+        start = prior.set(first, log_rate=shorter, log_nugget=NOISE_START)
+        thetas[GAUSSIAN] = processes[GAUSSIAN].learn(*runs, start, steps=_GLANCE, tolerance=_ROUGHLY).theta
 
     def error(form: Form) -> float:
-        likelihood = Kriging(processes[form], thetas[form], X, y).likelihood
-        residuals = likelihood.alpha / likelihood.precision_diagonal()
+        residuals, _ = Kriging(processes[form], thetas[form], *runs).left_out()
         return float(np.linalg.norm(residuals)) * HANDICAPS[form]
 
     best, *others = sorted(forms, key=error)
-    theta = refine(processes[best], X, y, thetas[best]).theta
+    theta = refine(processes[best], *runs, thetas[best]).theta
     # The two forms of one profile have about the same θ, so the loser keeps up for the next round.
     return {form: theta if form.profile == best.profile else thetas[form] for form in (best, *others)}

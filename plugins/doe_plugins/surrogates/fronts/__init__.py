@@ -8,12 +8,15 @@ from typing import ClassVar
 import numpy as np
 from pydantic import PositiveInt
 
+from doe_engine.gp.posterior import MOST_EXACT
 from doe_engine.plugin import TARGET, Data, Parameters, Posterior, Runs, SurrogatePlugin
+from doe_engine.plugin.compose import Described
 from doe_engine.plugin.ensemble import Ensemble, expected_error, weigh
 from doe_plugins.surrogates.fronts.member import posterior
 from doe_plugins.surrogates.fronts.relocation import relocated
 from doe_plugins.surrogates.fronts.schedule import POLISHED, searched
 from doe_plugins.surrogates.fronts.structure import Structure
+from doe_plugins.surrogates.screening import contradicted, limited, without
 
 _RUNS_IN_ALL = 2400  # Over all members. With many runs, searches agree more and each costs more.
 _RESTART_GROWTH = 1.25  # Of the runs, from one fresh start of the worst search to the next.
@@ -27,9 +30,10 @@ class Fronts(SurrogatePlugin):
     """How many independent searches are averaged. Fewer are quicker, less accurate and less honest."""
 
     def learn(self, data: Data, start: Parameters | None, rng: np.random.Generator) -> Parameters:
-        runs = data[TARGET]
+        wrong = contradicted(data[TARGET], rng)
+        runs = without(data[TARGET], wrong)
         count, before = len(runs.y), start["runs"] if start else 0
-        size = int(np.clip(_RUNS_IN_ALL // count, 1, self.searches))
+        size = int(np.clip(_RUNS_IN_ALL // runs.observations.sum(), 1, self.searches))
         earlier = [relocated(structure, before) for structure in _structures(start, runs)][:size]
         restarted = start["restarted"] if start else count
         # A structure that is carried along chose the runs, and may be wrong where it never looked.
@@ -37,20 +41,25 @@ class Fronts(SurrogatePlugin):
             earlier, restarted = earlier[: size - 1], count
         starts = [*earlier, *[None] * (size - len(earlier))]
         found = [searched(runs, structure, before, rng) for structure in starts]
-        errors = _expected_errors(found, runs.thinned(POLISHED, rng)) if size > 1 else [1.0]
+        errors = (
+            _expected_errors(found, limited(runs.thinned(POLISHED, rng), POLISHED)) if size > 1 else [1.0]
+        )
         ranking = np.argsort(errors, kind="stable")
         return {
             "runs": count,
             "restarted": restarted,
+            "contradicted": wrong,
             "structures": [found[at].to_json() for at in ranking],
             "errors": [errors[at] for at in ranking],
         }
 
     def fit(self, data: Data, parameters: Parameters) -> Posterior:
-        weights = weigh(parameters["errors"])
-        structures = _structures(parameters, data[TARGET])[: np.count_nonzero(weights)]
+        weights, wrong = weigh(parameters["errors"]), tuple(parameters["contradicted"])
+        runs = limited(without(data[TARGET], wrong), MOST_EXACT)
+        structures = _structures(parameters, runs)[: np.count_nonzero(weights)]
         members = [posterior(relocated(structure, parameters["runs"])) for structure in structures]
-        return Ensemble(members, weights[: len(members)])
+        ensemble = Ensemble(members, weights[: len(members)])
+        return Described(ensemble, lambda: replace(ensemble.findings(), contradicted=wrong))
 
 
 def _structures(parameters: Parameters | None, runs: Runs) -> list[Structure]:

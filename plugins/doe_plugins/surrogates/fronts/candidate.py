@@ -49,10 +49,14 @@ class Candidate:
         return self.kriging.at(X).mean
 
     @cached_property
+    def left_out(self) -> tuple[Array, Array]:
+        return self.kriging.left_out()
+
+    @cached_property
     def surprises(self) -> Array:
         """Each run's squared leave-one-out residual, over its variance."""
-        likelihood = self.kriging.likelihood
-        return likelihood.alpha**2 / likelihood.precision_diagonal() / likelihood.variance
+        residuals, variances = self.left_out
+        return residuals**2 / variances
 
     @cached_property
     def suspects(self) -> Indices:

@@ -89,9 +89,7 @@ def vary_noise(parent: Candidate) -> Iterator[Structure]:
 
 def is_noisy(parent: Candidate) -> bool:
     """Whether noise is most of what the other runs leave unknown of a usual run."""
-    kriging = parent.kriging
-    shares = kriging.at(parent.X).noise * kriging.likelihood.precision_diagonal() / kriging.variance
-    return bool(np.median(shares) > 1 / 4)
+    return bool(np.median(parent.kriging.at(parent.X).noise / parent.left_out[1]) > 1 / 4)
 
 
 def flag_outliers(parent: Candidate) -> Iterator[Structure]:

@@ -7,6 +7,7 @@ from scipy.spatial.distance import cdist
 from scipy.special import betaln
 
 from doe_engine.gp.arrays import Mask
+from doe_engine.gp.gradients import STEP
 from doe_engine.plugin import TARGET, Array, Belief, Posterior, Runs
 from doe_engine.plugin.compose import AmendedBelief, Wrapper
 
@@ -14,15 +15,18 @@ RUNS_PER_OUTLIER = 20
 """The share of outliers has a beta prior with about this many sound runs for each."""
 
 
-def outlier_cost(y: Array, outliers: Mask) -> float:
+def outlier_cost(runs: Runs, outliers: Mask) -> float:
     """The negative log probability of this choice of outliers and of their results, which are Cauchy's.
 
     Each also gives back the constant ½ log 2π, which `Likelihood` leaves out of every other run's term.
     """
-    count, sound = int(outliers.sum()), y[~outliers]
+    y, count, sound = runs.y, int(outliers.sum()), runs.y[~outliers]
     choice = -betaln(count + 1, len(sound) + RUNS_PER_OUTLIER)
     scale = sound.std() or np.finfo(float).eps * (np.abs(y).max() or 1.0)
     tails = 2 * np.log(np.hypot(1, (y[outliers] - np.median(sound)) / scale)).sum()
+    if runs.gradients is not None:  # An outlier's derivatives are as likely as any of the usual size.
+        usual = STEP * np.sqrt(np.e * np.nanmean(runs.gradients**2)) or scale
+        tails += (runs.observations[outliers] - 1).sum() * np.log(usual)
     return float(choice + tails + count * np.log(scale * np.sqrt(np.pi / 2)))
 
 

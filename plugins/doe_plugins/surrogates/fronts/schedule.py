@@ -15,9 +15,10 @@ from doe_plugins.surrogates.fronts.moves import MOVES
 from doe_plugins.surrogates.fronts.relocation import relocated
 from doe_plugins.surrogates.fronts.search import Search
 from doe_plugins.surrogates.fronts.structure import Structure
+from doe_plugins.surrogates.screening import limited
 
 POLISHED = 800
-"""The most runs that a structure's hyperparameters are fitted to. Moves are tried on `FEW` of them."""
+"""The most results and derivatives that hyperparameters are fitted to. Moves are tried on `FEW` of them."""
 _ROUNDS = 2  # Of all moves in a fresh search, since some apply only after others.
 
 
@@ -29,17 +30,15 @@ def searched(runs: Runs, earlier: Structure | None, earlier_runs: int, rng: np.r
     count = len(runs.y)
     rounds = min(abs(log(count / earlier_runs)), _ROUNDS) if earlier else _ROUNDS
     moves, start = ceil(rounds * len(MOVES)), earlier or Structure(runs)
-    if count <= FEW:
+    if runs.observations.sum() <= FEW:
         return Search(start, rng).climb(moves).structure
-    some = runs.take(rng.permutation(count)[:POLISHED])
-    found = Search(replace(start, runs=some.take(_telling_rows(some, earlier))), rng).climb(moves).structure
+    some = limited(runs.take(rng.permutation(count)[:POLISHED]), POLISHED)
+    few = limited(some.take(_telling_rows(some, earlier)), FEW)
+    found = Search(replace(start, runs=few), rng).climb(moves).structure
     # A run that was left out may be an outlier or lie on the wrong side of a jump, and ruin the whole fit.
-    final = Search(relocated(replace(found, runs=some).loosened(), FEW), rng, fitted=False)
-    fits = [
-        _polished(final.without_outliers().structure),
-        *([replace(earlier, runs=some)] if earlier else []),
-    ]
-    return min(fits, key=lambda structure: structure.value)
+    whole = relocated(replace(found, runs=some).loosened(), len(few.y))
+    fits = [_polished(Search(whole, rng, fitted=False).without_outliers().structure)]
+    return min([*fits, *([replace(earlier, runs=some)] if earlier else [])], key=lambda fit: fit.value)
 
 
 def _polished(structure: Structure) -> Structure:
@@ -49,7 +48,7 @@ def _polished(structure: Structure) -> Structure:
 def _telling_rows(runs: Runs, earlier: Structure | None) -> Indices:
     """Of shuffled runs, the first ones, and a quarter that the earlier structure predicts worst."""
     rows = np.arange(len(runs.y))
-    if earlier:
+    if earlier and len(rows) > FEW:
         whole = replace(earlier, runs=runs, outliers=())
         (X, z), (even, rest) = whole.latent, np.split(rows, [FEW * 3 // 4])
         kriging = Kriging(whole.process.take(even), whole.theta, X[even], z[even])

@@ -61,11 +61,13 @@ class Search:
         best = self.best
         if is_flat(best.y) or not np.isfinite(best.cost):
             return True
-        return bool(np.abs(best.kriging.leave_one_out()[0]).max() < EXACT * best.y.std())
+        return bool(np.abs(best.left_out[0]).max() < EXACT * best.y.std())
 
     def _try(self, parent: Candidate, move: Move) -> bool:
         """Fit the best of a move's starts. False if the move does not apply."""
-        room = max(len(parent.y) / RUNS_PER_PARAMETER, len(parent.structure.theta))
+        room = max(
+            parent.structure.latent.observations.sum() / RUNS_PER_PARAMETER, len(parent.structure.theta)
+        )
         starts = [start for start in move(parent) if len(start.theta) <= room] if len(parent.y) > 4 else []
         if not starts:
             return False

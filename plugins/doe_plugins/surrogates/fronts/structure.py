@@ -49,7 +49,7 @@ class Structure:
 
     @cached_property
     def transform(self) -> Transform | None:
-        return self.box_cox and Transform(self.box_cox, self.sound.y)
+        return self.box_cox and Transform(self.box_cox, self.sound)
 
     @cached_property
     def latent(self) -> Runs:
@@ -63,7 +63,9 @@ class Structure:
     @cached_property
     def process(self) -> Process:
         noise = Noise(shape=Bowl(self.dim)) if "noise_shape" in self.noise else Noise()
-        return Process(self._layout.kernel, noise=noise).given(self.latent.y, self.latent.noise)
+        return Process(self._layout.kernel, noise=noise).given(
+            self.latent.y, self.latent.noise, self.latent.gradients
+        )
 
     @property
     def _priors(self) -> list[Prior]:
@@ -72,7 +74,7 @@ class Structure:
     @cached_property
     def theta(self) -> Array:
         own, noise = zip(self._priors, self.parts, strict=True), self.process.noise.prior
-        of_noise = noise.theta(**{name: value for name, value in self.noise.items() if name in noise.where})
+        of_noise = noise.theta(**noise.known(self.noise))
         return np.concatenate([*(prior.theta(**part.values) for prior, part in own), of_noise])
 
     def at(self, theta: Array) -> Structure:
@@ -96,9 +98,7 @@ class Structure:
             len(self.parts) - len(self.of("scale")) + bool(self.box_cox) + ("noise_shape" in self.noise)
         )
         return (
-            _ADDITION * additions
-            + _PLACE * len(self.of(*LOCATED))
-            + outlier_cost(self.runs.y, self.is_outlier)
+            _ADDITION * additions + _PLACE * len(self.of(*LOCATED)) + outlier_cost(self.runs, self.is_outlier)
         )
 
     @cached_property

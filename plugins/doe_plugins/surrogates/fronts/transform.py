@@ -25,15 +25,17 @@ class BoxCox(NamedTuple):
 class Transform:
     """A Box-Cox transform of given results, scaled so that its Jacobian is one and likelihoods compare."""
 
-    def __init__(self, form: BoxCox, y: Array) -> None:
-        self._power, self._sign = form.power, np.sign(form.margin)
+    def __init__(self, form: BoxCox, runs: Runs) -> None:
+        self._power, self._sign, y = form.power, np.sign(form.margin), runs.y
         self._limit = (y.min() if form.margin > 0 else y.max()) - form.margin * (np.ptp(y) or 1.0)
-        self._unit = float(np.exp(np.log(np.abs(y - self._limit)).mean()))
+        self._unit = float(np.exp(np.average(np.log(np.abs(y - self._limit)), weights=runs.observations)))
 
     def forward(self, runs: Runs) -> Runs:
         u = np.abs(runs.y - self._limit) / self._unit
-        noise = None if runs.noise is None else runs.noise * u ** (2 * self._power - 2)
-        return Runs(runs.X, self._sign * self._unit * u**self._power / self._power, noise)
+        slope = u ** (self._power - 1)
+        noise = None if runs.noise is None else runs.noise * slope**2
+        gradients = None if runs.gradients is None else runs.gradients * slope[:, None]
+        return Runs(runs.X, self._sign * self._unit * u * slope / self._power, noise, gradients)
 
     def moments(self, mean: Array, variance: Array) -> tuple[Array, Array]:
         """The mean of the result if z is normal, and its deviation over that of z."""
