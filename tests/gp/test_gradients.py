@@ -4,10 +4,10 @@ from numpy.testing import assert_allclose
 
 from doe_engine.gp.kernels import Radial
 from doe_engine.gp.kriging import Kriging
-from doe_engine.gp.maps import Stretch
 from doe_engine.gp.process import Process
 from doe_engine.gp.profiles import PROFILES
 from doe_engine.gp.stationary import stationary_process
+from doe_engine.gp.warps import Stretch
 
 rng = np.random.default_rng(0)
 X, NEW = rng.random((7, 2)), rng.random((9, 2))
