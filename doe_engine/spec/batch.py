@@ -10,7 +10,15 @@ from typing import Any
 import numpy as np
 
 from doe_engine.errors import DoeError
-from doe_engine.spec.columns import Array, Column, Indices, columns_by_name, flattened, ordered_columns
+from doe_engine.spec.columns import (
+    Array,
+    Column,
+    Indices,
+    columns_by_name,
+    flattened,
+    is_gap,
+    ordered_columns,
+)
 from doe_engine.spec.outputs import derivative_name
 from doe_engine.spec.results import Results, read_results, unexpected
 from doe_engine.spec.settings import Settings
@@ -104,9 +112,8 @@ def _by_run(settings: Settings, name: str, column: Any, count: int) -> list[Any]
         items = list(column)
     except TypeError:
         return [column] * count
-    plain = (
-        bool(items) and all(np.isscalar(item) for item in items) and not all(item != item for item in items)
-    )
+    single = (item is None or np.isscalar(item) or getattr(item, "ndim", None) == 0 for item in items)
+    plain = all(single) and not all(map(is_gap, items))
     if name in settings.scope.axes:
         return [column] * count if plain else items
     if len(items) != count and not (plain and count == 1):

@@ -10,10 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from doe_engine.errors import unknown
+from doe_engine.errors import DoeError, unknown
 from doe_engine.spec import limits
 from doe_engine.spec.axes import Axes, Axis
-from doe_engine.spec.columns import Array, Indices
+from doe_engine.spec.columns import Array, Indices, as_number
+from doe_engine.spec.curves import read_curve
 from doe_engine.spec.sheet import Sheet, spelling
 
 SAME_COORDINATE = 1e-9
@@ -46,10 +47,25 @@ def read_entries(sheet: Sheet, arrays: Mapping[str, Axes], number: Callable[[str
     return columns | {axis: steps for axis, steps in used.items() if steps is not None}
 
 
-def read_list(number: Callable[[str], float], text: str) -> Any:
+def read_lists(sheet: Sheet, arrays: Mapping[str, Axes], number: Callable[[str], float]) -> dict[str, Any]:
+    """Each output, and each axis's own coordinates, that has a list in a cell of each row."""
+    axes = {axis for own in arrays.values() for axis in own}
+    read = partial(_read_list, number)
+    columns = {name: sheet.converted(name, read) for name in sheet.cells if name in arrays or name in axes}
+    for name in filter(arrays.__contains__, columns):
+        for row, line in enumerate(sheet.lines):
+            own = {axis: columns[axis][row] for axis in arrays[name] if axis in columns}
+            try:
+                read_curve(name, arrays[name], columns[name][row], own)
+            except DoeError as error:
+                raise sheet.error(line, str(error), name) from None
+    return columns
+
+
+def _read_list(number: Callable[[str], float], text: str) -> Any:
     """A cell such as `[1.5, 2, null]`, or None for a gap."""
     try:
-        if text.startswith("["):
+        if text.lstrip().startswith("["):
             return json.loads(re.sub(r"(?i)\b(nan|none)\b", "null", text))
         if np.isnan(number(text)):
             return None
@@ -88,10 +104,10 @@ def _places(name: str, axes: Axes, titles: list[str]) -> tuple[Indices, dict[str
 
 
 def _along(name: str, axis: Axis, texts: tuple[str, ...]) -> tuple[Indices, Array | None]:
-    try:
-        steps, positions = np.unique([float(text.replace(",", ".")) for text in texts], return_inverse=True)
-    except ValueError as error:
-        raise ValueError(f"The titles must give {name} as numbers ({error}).") from None
+    numbers = np.array([as_number(text.replace(",", ".")) for text in texts], dtype=np.float64)
+    if not (finite := np.isfinite(numbers)).all():
+        raise ValueError(f"Give {name} as finite numbers in the titles, not {texts[finite.argmin()]!r:.80}.")
+    steps, positions = np.unique(numbers, return_inverse=True)
     order, slack = np.argsort(axis.labels), SAME_COORDINATE * abs(np.diff(axis.labels)).min()
     if len(steps) == len(axis) and np.allclose(steps, axis.labels[order], rtol=0, atol=slack):
         return order[positions], None

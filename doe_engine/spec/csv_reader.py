@@ -6,7 +6,7 @@ import logging
 import math
 import os
 import re
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
 from typing import TYPE_CHECKING, Any
@@ -15,7 +15,7 @@ import numpy as np
 
 from doe_engine.errors import DoeError, unknown
 from doe_engine.spec.columns import CellError, Column
-from doe_engine.spec.csv_arrays import read_entries, read_list
+from doe_engine.spec.csv_arrays import read_entries, read_lists
 from doe_engine.spec.csv_writer import unguard
 from doe_engine.spec.inputs import options_of
 from doe_engine.spec.sheet import Sheet, spelling
@@ -87,9 +87,8 @@ def read_runs(
         )
     mark = _decimal_mark(sheet, space, settings.result_numbers, decimal)
     columns: dict[str, Any] = _read_columns(sheet, space, settings.result_numbers, mark) | statuses
-    columns |= read_entries(sheet, settings.arrays, partial(_number, mark))
-    for name in sheet.cells.keys() & {*settings.arrays, *settings.scope.axes}:
-        columns[name] = _convert(sheet, name, lambda text: read_list(partial(_number, mark), text.strip()))
+    for read in (read_lists, read_entries):
+        columns |= read(sheet, settings.arrays, partial(_number, mark))
     sources = _read_sources(sheet, settings, source)
     if absent := {name for each in set(sources) for name in settings.gives(each)} - columns.keys():
         logger.warning("%s has no column for %s, which is left missing.", path, ", ".join(sorted(absent)))
@@ -115,7 +114,7 @@ def _read_sources(sheet: Sheet, settings: Settings, source: str | None) -> list[
                 raise ValueError(unknown("source", text.strip(), settings.sources))
             return name
 
-        return _convert(sheet, "run_source", cache(read_source))
+        return sheet.converted("run_source", cache(read_source))
     if column := sheet.column_naming(settings.sources.keys() - {settings.target}):
         raise sheet.error(
             sheet.header_line,
@@ -136,10 +135,10 @@ def _read_columns(sheet: Sheet, space: Space, outputs: Collection[str], mark: st
     for name, known in _options(sheet, space, outputs).items():
         if known:
             columns[name] = np.array(
-                _convert(sheet, name, cache(partial(_option, known, mark))), dtype=object
+                sheet.converted(name, cache(partial(_option, known, mark))), dtype=object
             )
         else:
-            columns[name] = np.array(_convert(sheet, name, partial(_number, mark)), dtype=np.float64)
+            columns[name] = np.array(sheet.converted(name, partial(_number, mark)), dtype=np.float64)
     try:
         inputs = space.columns(space.values(space.with_former(columns)))
         return inputs | {name: column for name, column in columns.items() if name not in inputs}
@@ -147,16 +146,6 @@ def _read_columns(sheet: Sheet, space: Space, outputs: Collection[str], mark: st
         text = sheet.cells[error.column][error.row].strip()
         problem = f"Give {error.wanted}, not {repr(text[:80]) if text else 'an empty cell'}."
         raise sheet.error(sheet.lines[error.row], problem, error.column) from None
-
-
-def _convert(sheet: Sheet, name: str, read: Callable[[str], Any]) -> list[Any]:
-    values: list[Any] = []
-    for line, text in zip(sheet.lines, sheet.cells[name], strict=True):
-        try:
-            values.append(read(text))
-        except ValueError as error:
-            raise sheet.error(line, str(error), name) from None
-    return values
 
 
 def _numeric_cells(

@@ -91,7 +91,7 @@ class Expression:
         nothing = {name: np.empty((0, *shape_of(self._scope.outputs.get(name, {})))) for name in self.names}
         try:
             return self._run(nothing).axes
-        except DoeError as error:
+        except (DoeError, OverflowError) as error:
             raise self._error(str(error)) from None
 
     def evaluate(self, values: Values) -> Array:

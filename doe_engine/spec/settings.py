@@ -18,16 +18,14 @@ from doe_engine.spec.csv_reader import read_points
 from doe_engine.spec.expressions import Scope
 from doe_engine.spec.formulas import Formula, parse_formulas
 from doe_engine.spec.goals import Goal, Learn, parse_goal
-from doe_engine.spec.inputs import Input, options_of, parse_input
+from doe_engine.spec.inputs import parse_input
 from doe_engine.spec.labelled import original_name
-from doe_engine.spec.outputs import Output, derivative_name, noise_name, parse_output
+from doe_engine.spec.names import check_names, derivative_names
+from doe_engine.spec.outputs import Output, noise_name, parse_output
 from doe_engine.spec.space import Space
 from doe_engine.spec.validation import Declared, Number, Texts, Whole, plain, validate
 
 DEFAULT_SOURCE = "simulator"
-RUN_COLUMNS = tuple(
-    f"run_{word}" for word in ("id", "source", "status", "cost", "seconds", "reason", "origin", "exclusion")
-)
 
 
 class Source(Declared):
@@ -98,7 +96,7 @@ class Settings:
             name: validate(Source, declared, ("sources", name))
             for name, declared in _named("sources", outline.sources, limits.SOURCES).items()
         }
-        _check_names(inputs, outputs)
+        check_names(inputs, outputs)
         if isinstance(candidates, str | os.PathLike):
             try:
                 candidates = read_points(candidates, Space(inputs))
@@ -191,7 +189,7 @@ class Settings:
     @cached_property
     def derivatives(self) -> dict[str, dict[str, str]]:
         """By output with a gradient and then by input that is a number, the derivative's name."""
-        return _derivatives(self.space.inputs, self.outputs)
+        return derivative_names(self.space.inputs, self.outputs)
 
     @cached_property
     def result_numbers(self) -> tuple[str, ...]:
@@ -281,44 +279,3 @@ def _is_name(name: object) -> bool:
     if not isinstance(name, str):
         return False
     return name.isprintable() and name == name.strip() and 0 < len(name) <= limits.NAME_CHARACTERS
-
-
-def _derivatives(inputs: Mapping[str, Input], outputs: Mapping[str, Output]) -> dict[str, dict[str, str]]:
-    numeric = [name for name, kind in inputs.items() if not options_of(kind)]
-    return {
-        name: {by: derivative_name(name, by) for by in numeric}
-        for name, output in outputs.items()
-        if output.gradient
-    }
-
-
-def _check_names(inputs: Mapping[str, Input], outputs: Mapping[str, Output]) -> None:
-    """Refuse names that would collide in results, or in the tables of runs and of predictions."""
-    slopes = [name for by_input in _derivatives(inputs, outputs).values() for name in by_input.values()]
-    if len(slopes) > limits.DERIVATIVES:
-        raise SpecError(
-            ("outputs",),
-            f"The gradients have {len(slopes):,} derivatives, and the limit is {limits.DERIVATIVES:,}.",
-        )
-    taken = dict.fromkeys(RUN_COLUMNS, "a column of the table of runs") | dict.fromkeys(
-        slopes, "a derivative"
-    )
-    taken |= {noise_name(name): f"the uncertainty of {name!r}" for name in outputs}
-    taken |= {original_name(name): f"the solver's own {name!r}" for name in outputs if outputs[name].axes}
-
-    def take(name: str, role: str, *keys: str) -> None:
-        if name in taken:
-            raise SpecError((*keys, name), f"The name {name!r} is taken by {taken[name]}. Choose another.")
-        taken[name] = role
-
-    for name in inputs:
-        take(name, "an input", "inputs")
-    for name in outputs:
-        take(name, "an output", "outputs")
-    axes: dict[str, object] = {}
-    for output, declared in outputs.items():
-        for name, axis in declared.axes.items():
-            # Outputs share an axis by declaring it alike.
-            if axes.get(name) != axis:
-                take(name, f"an axis of {output!r} that differs from this", "outputs", output, "axes")
-                axes[name] = axis

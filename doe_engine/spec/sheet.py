@@ -9,9 +9,10 @@ import csv
 import io
 import os
 import re
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cache
 from itertools import compress, islice
+from typing import Any
 
 from doe_engine.errors import DoeError, unknown
 from doe_engine.spec import limits
@@ -63,6 +64,16 @@ class Sheet:
         self.lines: list[int] = []
         self.entries: dict[str, list[list[str]]] = {name: [] for name in self._entry_positions}
         self.cells = self._read_body()
+
+    def converted(self, name: str, read: Callable[[str], Any]) -> list[Any]:
+        """A column's cells, read by a function that raises `ValueError` for a bad one."""
+        values: list[Any] = []
+        for line, text in zip(self.lines, self.cells[name], strict=True):
+            try:
+                values.append(read(text))
+            except ValueError as error:
+                raise self.error(line, str(error), name) from None
+        return values
 
     def keep(self, rows: Sequence[bool]) -> None:
         """Forget the other rows."""

@@ -108,3 +108,35 @@ def test_a_bad_cell_is_named_and_nothing_is_imported(doe, file):
     Path("old.csv").write_text("x,y\n0.1,1\n0.2,high\n")
     assert "'high'" in doe("import", file, "old.csv", code=1).stderr
     assert len(Campaign.open("c.zarr").runs) == 0
+
+
+def test_a_run_is_excluded_and_included(doe, file):
+    doe("ask", file, "-n", 2)
+    doe("tell", file, stdin='{"id": 0, "outputs": 2.5} {"id": 1, "outputs": 1}')
+    assert json.loads(doe("tell", file, 0, "--exclude").stdout)["status"] == "excluded"
+    assert json.loads(doe("tell", file, 1, "--exclude", "old mesh").stdout)["reason"] == "old mesh"
+    assert "0 done, 0 failed, 2 excluded" in doe("status", file).stdout
+    assert json.loads(doe("tell", file, 0, "--include").stdout)["status"] == "done"
+
+
+def test_queued_points_are_the_next_trials(doe, file):
+    Path("points.csv").write_text("Points to check\nX;remark\n0,25;a\n0,75;b\n")
+    assert doe("queue", file, "points.csv").stdout == "Queued 2 points.\n"
+    assert "2 more were waiting" in doe("queue", file, "points.csv").stdout
+    trials = json.loads(doe("ask", file, "-n", 3).stdout)["trials"]
+    assert [trial["inputs"]["x"] for trial in trials][:2] == [0.25, 0.75] and len(trials) == 3
+
+
+def test_curves_noise_and_derivatives_go_from_tell_through_an_export_to_an_import(doe, file):
+    outputs = "{y: {gradient: true}, v: {axes: {t: [0, 1, 2]}}, peak: {formula: 'at(v, t=0.5) + y'}}"
+    text = file.read_text().replace("[y]", outputs) + "goal: {learn: [y]}\n"
+    file.write_text(text)
+    Path("copy.yaml").write_text(text)
+    doe("ask", file)
+    assert "(2,), but its axes call for (3,)" in doe("tell", file, 0, '{"v": [1, 2]}', code=1).stderr
+    doe("tell", file, 0, '{"y": 1, "y_std": 0.5, "dy/dx": -2, "v": [0, 3], "t": [0, 1.5]}')
+    Path("runs.csv").write_text(doe("export", file).stdout)
+    doe("import", "copy.yaml", "runs.csv")
+    header, row = doe("export", "copy.yaml").stdout.splitlines()
+    assert header.endswith("x,y,y_std,dy/dx,peak,run_cost,run_seconds,run_reason,v[t=0.0],v[t=1.0],v[t=2.0]")
+    assert row.endswith(",1.0,0.5,-2.0,2.0,0.0,,,0.0,2.0,")

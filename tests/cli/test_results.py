@@ -1,6 +1,7 @@
 import csv
 import io
 import json
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -80,3 +81,27 @@ def test_quick_commands_import_only_what_they_need(store, arguments, unwanted):
     script = f"import sys, doe_engine.cli as cli; {call}; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).splitlines()[-1].split()
     assert not set(loaded) & set(unwanted)
+
+
+def test_predict_keeps_measured_outputs_and_takes_a_saved_model(doe, store):
+    Campaign.open(store).model.save("model.npz")
+    Path("points.csv").write_text("x,z\n0.25,7\n0.5,\n")
+    result = doe("predict", "model.npz", "points.csv")
+    rows = table(result.stdout)
+    assert [row["z_measured"] for row in rows] == ["7.0", ""] and not result.stderr
+    assert [float(row["z"]) for row in rows] == pytest.approx([-0.25, -0.5], abs=0.01)
+
+
+def test_predict_gives_notice_of_points_outside_the_bounds(doe, store):
+    Path("points.csv").write_text("x\n25\n0.5\n")
+    result = doe("predict", store, "points.csv")
+    assert len(table(result.stdout)) == 2
+    assert "1 of the 2 points break the bounds of x, 0 to 1" in result.stderr
+
+
+def test_export_is_utf_8_whatever_the_locale(doe):
+    Campaign({"x": (0, 1)}, ["Δp"], surrogate="stationary", store="c.zarr").add([0.5], [1])
+    command = [sys.executable, "-m", "doe_engine.cli", "export", "c.zarr"]
+    assert (
+        ",Δp," in subprocess.check_output(command, env=os.environ | {"PYTHONIOENCODING": "cp1252"}).decode()
+    )
