@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -16,6 +16,7 @@ from doe_engine.cli.summary import summary
 from doe_engine.errors import DoeError, SpecError
 
 if TYPE_CHECKING:
+    from doe_engine.run.simulator import Simulator
     from doe_engine.spec.file import CampaignFile
 
 STARTER = ("campaign.yaml", "model.py")
@@ -43,7 +44,8 @@ def init(folder: Path) -> None:
 def check(file: Path, no_run: bool) -> None:
     """Validate a campaign file and try each simulator once.
 
-    The simulators run on this machine, all at one point, and nothing is stored.
+    It says what `doe run` will do with an existing store. The simulators run on this machine, all at one
+    point, and nothing is stored.
     """
     from doe_engine.run.process import require_processes
     from doe_engine.run.rehearsal import rehearse
@@ -56,14 +58,15 @@ def check(file: Path, no_run: bool) -> None:
     with _located(declared):
         simulators = prepare(declared.settings, declared.simulators, root)
         with open_clusters(declared.settings, list(simulators), declared.clusters, None, root):
-            click.echo(f"{file} is valid.")
+            plan = _plan(declared, simulators)
+    click.echo("\n".join([f"{file} is valid.", *plan]))
     if no_run:
         return
     require_processes()
     problems = []
     (asked,) = campaign.ask(1, [declared.settings.target])
     for source, simulator in simulators.items():
-        trial = replace(asked, inputs=simulator.rounding.inputs(asked, declared.settings.space.inputs))
+        trial = replace(asked, inputs=simulator.rounding.inputs(asked))
         click.echo(f"Trying {source} at {_listing(trial.inputs)}")
         result = rehearse(simulator, trial)
         if result.outputs:
@@ -87,8 +90,25 @@ def check(file: Path, no_run: bool) -> None:
     type=click.IntRange(1),
     help="Stop after this many failures in a row.  [default: 8 or more]",
 )
+@click.option("--keep-results", is_flag=True, help="A simulator has changed, and its results still hold.")
+@click.option("--exclude-results", is_flag=True, help="A simulator has changed, and its results do not hold.")
+@click.option(
+    "--exclude-results-of",
+    metavar="SOURCE",
+    multiple=True,
+    help="The same for one source, where several have changed.",
+)
 @click.option("--quiet", "-q", is_flag=True, help="Show no progress.")
-def run(file: Path, workers: int | None, retry_failed: bool, max_failures: int | None, quiet: bool) -> None:
+def run(
+    file: Path,
+    workers: int | None,
+    retry_failed: bool,
+    max_failures: int | None,
+    keep_results: bool,
+    exclude_results: bool,
+    exclude_results_of: tuple[str, ...],
+    quiet: bool,
+) -> None:
     """Run the campaign, or resume it."""
     from doe_engine.spec.file import read_campaign
 
@@ -110,10 +130,36 @@ def run(file: Path, workers: int | None, retry_failed: bool, max_failures: int |
             workers=workers,
             retry_failed=retry_failed,
             max_failures=max_failures,
+            keep_results=keep_results,
+            exclude_results=exclude_results or exclude_results_of,
             progress=not quiet,
             root=declared.folder,
         )
     click.echo(summary(campaign.status, declared.store))
+
+
+def _plan(file: CampaignFile, simulators: dict[str, Simulator]) -> list[str]:
+    """What `doe run` will do with the store."""
+    from doe_engine.loop.preview import preview
+    from doe_engine.run.changes import forecast
+    from doe_engine.run.workspace import RunFolders, beside
+
+    resumed = preview(file.arguments)
+    if resumed is None:
+        return [f"doe run will start the store {file.store}."]
+    campaign, status = resumed.campaign, resumed.campaign.status
+    sentences = resumed.changes + forecast(
+        campaign, simulators, RunFolders(beside(file.store.resolve()), campaign.id)
+    )
+    if waiting := len(campaign.driven):
+        sentences.append(f"Pending runs that it takes over: {waiting}.")
+    sentences += [status.reason] if status.reason else []
+    budget = "" if status.budget is None else f" of {status.budget:g}"
+    counts = ", ".join(f"{count} {name}" for name, count in status.counts.items() if count) or "no runs"
+    return [
+        f"doe run will resume {file.store}, with {counts} and a cost of {status.spent:g}{budget}.",
+        *(f"  {sentence}" for sentence in sentences),
+    ]
 
 
 @contextmanager
@@ -129,6 +175,10 @@ def _located(file: CampaignFile) -> Iterator[None]:
             raise
 
 
-def _listing(values: dict[str, float]) -> str:
-    shown = (f"{value:.6g}" if isinstance(value, float) else value for value in values.values())
-    return ", ".join(f"{name} = {value}" for name, value in zip(values, shown, strict=True))
+def _listing(values: dict[str, Any]) -> str:
+    def shown(value: Any) -> str:
+        if isinstance(value, dict) or hasattr(value, "shape"):
+            return f"{' × '.join(map(str, getattr(value, 'shape', [len(value)])))} values"
+        return f"{value:.6g}" if isinstance(value, float) else str(value)
+
+    return ", ".join(f"{name} = {shown(value)}" for name, value in values.items())

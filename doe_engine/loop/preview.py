@@ -7,11 +7,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from doe_engine.loop.campaign import Campaign
 from doe_engine.loop.ledger import Ledger
 from doe_engine.loop.planning import Planning
 from doe_engine.spec.settings import Settings
 from doe_engine.store.disk import DiskRecords
-from doe_engine.store.status import Status, summarise
 
 
 @dataclass(frozen=True)
@@ -20,9 +20,8 @@ class Preview:
 
     changes: list[str]
     """In plain sentences."""
-    status: Status
-    fingerprints: dict[str, Any]
-    added_outputs: list[str]
+    campaign: Campaign
+    """In memory, so that nothing that is done to it reaches the store."""
 
 
 def preview(arguments: Mapping[str, Any]) -> Preview | None:
@@ -36,7 +35,8 @@ def preview(arguments: Mapping[str, Any]) -> Preview | None:
         if stored.header is None:
             return None
         ledger = Ledger(stored.copy())
-    earlier, settings = ledger.settings, Planning(ledger, plugins).resolve(Settings.parse(declared))
+    settings = Planning(ledger, plugins).resolve(Settings.parse(declared))
     changes = ledger.declare(settings, target_named=declared.get("target") is not None)
-    added = [name for name in settings.measured if name not in earlier.measured]
-    return Preview(changes, summarise(ledger.records), ledger.layout.header.fingerprints, added)
+    campaign = Campaign.__new__(Campaign)
+    campaign._ledger, campaign._plugins = ledger, tuple(plugins)
+    return Preview(changes, campaign)

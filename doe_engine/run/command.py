@@ -11,6 +11,8 @@ from doe_engine.run.outcome import Interruption, Reading
 from doe_engine.run.process import Abandoned, GuardedProcess, await_any, ending
 from doe_engine.run.templates import fill
 from doe_engine.run.workspace import STDERR, STDOUT
+from doe_engine.run.written import Written
+from doe_engine.spec.simulator import ReadSpec
 
 
 @dataclass(frozen=True)
@@ -19,7 +21,8 @@ class Command:
 
     words: tuple[str, ...]
     outputs: tuple[str, ...]
-    patterns: dict[str, str]
+    extras: reading.Extras
+    places: dict[str, ReadSpec]
     read_from: str | None
     env: dict[str, str]
     timeout: float | None
@@ -47,10 +50,4 @@ class Command:
 
     def read(self, folder: Path) -> Reading:
         """The outputs of the run that was made in a folder."""
-        name = self.read_from or STDOUT
-        if not (folder / name).is_file():
-            return Reading({}, f"the simulator did not write {name}")
-        text = reading.tail(folder / name)
-        if self.patterns:
-            return reading.from_patterns(text, self.patterns)
-        return reading.from_json(text, self.outputs)
+        return Written(folder, self.read_from or STDOUT, self.outputs, self.extras).read(self.places)

@@ -13,10 +13,11 @@ from doe_engine.errors import DoeError, SpecError, unknown
 from doe_engine.run.command import Command
 from doe_engine.run.fingerprint import Fingerprint, digest, of_files, of_modules
 from doe_engine.run.function import Function
+from doe_engine.run.reading import Extras
 from doe_engine.run.sources import Code
 from doe_engine.run.templates import Rounding, Template, placeholders
 from doe_engine.run.workspace import Contents
-from doe_engine.spec.simulator import SimulatorSpec
+from doe_engine.spec.simulator import ReadSpec, SimulatorSpec
 
 logger = logging.getLogger(__name__)
 
@@ -28,15 +29,17 @@ READING = "the reading of "
 
 
 def program(
-    spec: SimulatorSpec, contents: Contents, inputs: Sequence[str], outputs: Sequence[str]
+    spec: SimulatorSpec, contents: Contents, inputs: Sequence[str], outputs: Sequence[str], extras: Extras
 ) -> Command | Function:
     """What makes a run."""
     if spec.python:
         with _at("python"):
-            return Function(Code.named(spec.python, contents.home), tuple(outputs), spec.env, spec.timeout)
+            return Function(
+                Code.named(spec.python, contents.home), tuple(outputs), extras, spec.env, spec.timeout
+            )
     words = _words(spec.command or [], contents, inputs)
-    _check_patterns(spec.read, outputs)
-    return Command(words, tuple(outputs), spec.read, spec.read_from, spec.env, spec.timeout)
+    _check_places(spec.read, outputs, extras)
+    return Command(words, tuple(outputs), extras, spec.read, spec.read_from, spec.env, spec.timeout)
 
 
 def rounding(program: Command | Function, contents: Contents, inputs: Sequence[str]) -> Rounding:
@@ -57,7 +60,9 @@ def program_fingerprint(spec: SimulatorSpec, program: Command | Function) -> Fin
         names = str(spec.python).rpartition(":")[2].split(".")
         return parts | {"the function": digest(spec.python)} | of_modules(program.code.sources, names)
     parts |= {"the command": digest([spec.command, spec.read_from])}
-    parts |= {READING + name: digest(pattern) for name, pattern in spec.read.items()}
+    parts |= {
+        READING + name: digest(place.model_dump(exclude_none=True)) for name, place in spec.read.items()
+    }
     for position, (given, word) in enumerate(zip(spec.command or [], program.words, strict=True)):
         if os.path.isabs(word) and (position == 0 or word.lower().endswith(SCRIPTS)):
             with suppress(OSError):  # It may be on the workers alone.
@@ -118,7 +123,7 @@ def contents(spec: SimulatorSpec, root: Path, inputs: Sequence[str]) -> Contents
                     f"{given!r} holds the runs' own folders. List the files in it that a run needs."
                 )
             listed[name] = path
-    return Contents(root, templates, listed, (Path(spec.read_from),) if spec.read_from else ())
+    return Contents(root, templates, listed, tuple(map(Path, spec.results)))
 
 
 def _locate(given: str, root: Path) -> tuple[Path, Path]:
@@ -154,10 +159,11 @@ def _check_placeholders(text: str, inputs: Sequence[str], place: str = "") -> No
         raise DoeError(f"{place}{error}") from None
 
 
-def _check_patterns(patterns: Mapping[str, str], outputs: Sequence[str]) -> None:
-    for name in patterns:
-        if name not in outputs:
-            raise SpecError(("read", name), unknown("output", name, outputs))
-    for name in outputs if patterns else ():
-        if name not in patterns:
-            raise SpecError(("read",), f"No pattern reads {name!r}. Add one, or list this source's outputs.")
+def _check_places(places: Mapping[str, ReadSpec], outputs: Sequence[str], extras: Extras) -> None:
+    known = [*outputs, *extras.optional(outputs)]
+    for name in places:
+        if name not in known:
+            raise SpecError(("read", name), unknown("output of this simulator", name, known))
+    for name in outputs if places else ():
+        if name not in places:
+            raise SpecError(("read",), f"Nothing reads {name!r}. Add it, or list this source's outputs.")

@@ -15,7 +15,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path, PurePath
-from types import CodeType, FunctionType, MappingProxyType, MethodType, ModuleType
+from types import CellType, CodeType, FunctionType, MappingProxyType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -111,7 +111,9 @@ def _names(tree: ast.AST) -> Iterator[str]:
 def of_callable(function: Callable[..., object], sources: Mapping[str, tuple[str, bytes]]) -> Fingerprint:
     """Of a callable's code, of the values and functions that it uses, and of the user's modules."""
     walk = _Walk()
-    parts = {"the function": walk.digest(function)} | walk.variables | of_modules(sources, walk.names)
+    parts = {"the function": walk.digest(function)}
+    parts |= {f"the definition of {name}": digest(sorted(found)) for name, found in walk.variables.items()}
+    parts |= of_modules(sources, walk.names)
     if walk.compiled:  # Another Python compiles the same text to other instructions.
         parts["the version of Python"] = digest(sys.version_info[:2])
     return parts
@@ -121,7 +123,7 @@ class _Walk:
     """Digests an object by what would travel to a worker."""
 
     def __init__(self) -> None:
-        self.variables: Fingerprint = {}
+        self.variables: dict[str, set[str]] = {}
         """The globals that the functions use."""
         self.names: set[str] = set()
         """All by which the code may reach into a module."""
@@ -182,10 +184,9 @@ class _Walk:
 
     def _function(self, function: FunctionType) -> list[object]:
         for name in sorted(_global_names(function.__code__) & function.__globals__.keys()):
-            part, found = f"the value of {name}", self.digest(function.__globals__[name])
-            if function.__globals__[name] is not function and self.variables.get(part) != found:
-                self.variables[part] = digest([self.variables.get(part), found])
-        cells = [cell.cell_contents for cell in function.__closure__ or ()]
+            if function.__globals__[name] is not function:
+                self.variables.setdefault(name, set()).add(self.digest(function.__globals__[name]))
+        cells = [cell.cell_contents for cell in function.__closure__ or () if not _is_empty(cell)]
         return [function.__code__, function.__defaults__, function.__kwdefaults__, cells]
 
     def _code(self, code: CodeType) -> list[object]:
@@ -216,6 +217,14 @@ def _is_imported(value: FunctionType | type) -> bool:
     for name in value.__qualname__.split("."):
         found = getattr(found, name, None)
     return found is value
+
+
+def _is_empty(cell: CellType) -> bool:
+    try:
+        _ = cell.cell_contents
+    except ValueError:
+        return True
+    return False
 
 
 def _is_users(name: str, attribute: object) -> bool:

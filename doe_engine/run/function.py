@@ -31,6 +31,7 @@ class Function:
 
     code: Code
     outputs: tuple[str, ...]
+    extras: reading.Extras
     env: dict[str, str]
     timeout: float | None
     token: str = field(default_factory=lambda: uuid.uuid4().hex)
@@ -39,21 +40,29 @@ class Function:
         self, inputs: Mapping[str, object], folder: Path, env: Mapping[str, str], abandoned: Abandoned
     ) -> Reading:
         host = _idle.take(self.token) or self._start_host(list(inputs), folder, abandoned)
-        request = (inputs, str(folder), env, [str(folder / STDOUT), str(folder / STDERR)])
+        logs = [str(folder / STDOUT), str(folder / STDERR)]
+        request = (
+            inputs,
+            str(folder),
+            env,
+            logs,
+            {name: list(axes) for name, axes in self.extras.axes.items()},
+        )
         answer = host.exchange(request, folder, self.timeout, abandoned)
         _idle.put(self.token, host)
         if "error" in answer:
             raise SimulatorFailure(" ".join(str(answer["error"]).split())[: reading.MAX_QUOTED])
         value = answer["value"]
-        if isinstance(value, dict) and value.keys() - set(self.outputs):
+        if isinstance(value, dict) and value.keys() - {*self.outputs, *self.extras.optional(self.outputs)}:
+            others = {name: item for name, item in value.items() if name not in self.outputs}
             with suppress(OSError):  # It serves only an output that is declared later.
-                (folder / RETURNED).write_text(json.dumps(value))
-        return reading.from_value(value, self.outputs)
+                (folder / RETURNED).write_text(json.dumps(others))
+        return reading.from_value(value, self.outputs, self.extras)
 
     def read(self, folder: Path) -> Reading:
-        """The outputs of the run that was made in a folder, if it returned more than was then declared."""
+        """Those outputs of the run in a folder that it returned before they were declared."""
         with suppress(OSError, ValueError):
-            return reading.from_value(json.loads((folder / RETURNED).read_text()), self.outputs)
+            return reading.from_value(json.loads((folder / RETURNED).read_text()), self.outputs, self.extras)
         return Reading({})
 
     def release(self) -> None:

@@ -65,26 +65,40 @@ def load(
 
 
 def call(
-    function: Callable[..., object], inputs: dict[str, Any], cwd: str, env: dict[str, str], logs: list[str]
+    function: Callable[..., object],
+    inputs: dict[str, Any],
+    cwd: str,
+    env: dict[str, str],
+    logs: list[str],
+    axes: dict[str, list[str]],
 ) -> object:
     for descriptor, path in enumerate(logs, start=1):
         with open(path, "ab") as log:
             os.dup2(log.fileno(), descriptor)
     os.chdir(cwd)
     os.environ.update(env, PWD=cwd)
-    return _plain(function(**inputs))
+    return _plain(function(**inputs), axes, next(iter(axes), ""))
 
 
-def _plain(value: Any) -> object:
-    """JSON data for whatever the function returned: numpy values, a named tuple, a pandas series."""
+def _plain(value: Any, axes: dict[str, list[str]], name: str) -> object:
+    """JSON data for what was returned under a name: numpy, pandas or xarray values, or a named tuple."""
     if hasattr(value, "_asdict"):
         value = value._asdict()
-    if hasattr(value, "keys"):
-        return {str(key): _plain(item) for key, item in dict(value).items()}
+    if hasattr(value, "dims") and hasattr(value, "to_numpy"):  # Its axes have names, and may be in any order.
+        value = (
+            value.transpose(*axes[name]) if {*value.dims} == {*axes.get(name, ())} != set() else value
+        ).to_numpy()
+    elif hasattr(value, "dims") and hasattr(value, "variables"):
+        value = {key: value[key] for key in value.variables}
+    # A pandas series is a curve, unless its entries have names.
+    if hasattr(value, "keys") and (
+        getattr(value, "ndim", 0) != 1 or any(isinstance(k, str) for k in value.index)
+    ):
+        return {str(key): _plain(item, axes, key) for key, item in dict(value).items()}
     if hasattr(value, "tolist"):
         value = value.tolist()
     if isinstance(value, list | tuple):
-        return [_plain(item) for item in value]
+        return [item if type(item) is float else _plain(item, axes, name) for item in value]
     with suppress(TypeError, ValueError, OverflowError):
         return float(value)
     return value if value is None or isinstance(value, str) else repr(value)

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 
 class Reading(NamedTuple):
     """The finite outputs of a run, and why the others are missing."""
 
-    outputs: dict[str, float]
+    outputs: dict[str, Any]
+    """Numbers and arrays, as `tell` takes them."""
     problem: str | None = None
 
 
@@ -32,7 +33,7 @@ class _Ended:
 class Finished(_Ended):
     """The simulator ran to its end. With no outputs the run has failed, and `problem` says why."""
 
-    outputs: dict[str, float]
+    outputs: dict[str, Any]
     problem: str | None
     seconds: float
 

@@ -6,7 +6,6 @@ import os
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -14,12 +13,13 @@ from distributed import Client
 
 from doe_engine.errors import DoeError, SpecError, unknown
 from doe_engine.run import declared
+from doe_engine.run.changes import Edited, Sources, adopt
 from doe_engine.run.clusters import Cluster, connect
 from doe_engine.run.display import Display
 from doe_engine.run.driver import Driver
 from doe_engine.run.pool import Pool
 from doe_engine.run.process import require_processes
-from doe_engine.run.protocol import Driven
+from doe_engine.run.reading import Extras
 from doe_engine.run.signals import deferred_signals
 from doe_engine.run.simulator import Simulator
 from doe_engine.run.workspace import RunFolders, runs_folder
@@ -37,7 +37,7 @@ chosen each pass may wait for a whole switch interval."""
 
 
 def drive(
-    campaign: Driven,
+    campaign: Edited,
     simulators: Given | Mapping[str, Given],
     client: Place | Mapping[str, Place | None] | None = None,
     *,
@@ -47,6 +47,8 @@ def drive(
     files: Sequence[str | os.PathLike[str]] = (),
     max_failures: int | None = None,
     retry_failed: bool = False,
+    keep_results: Sources = False,
+    exclude_results: Sources = False,
     progress: bool = False,
     folder: str | os.PathLike[str] | None = None,
     root: str | os.PathLike[str] = ".",
@@ -62,6 +64,8 @@ def drive(
         files: Files and folders that a function finds in each run's folder.
         max_failures: How many failures in a row stop the campaign. By default it follows their rate.
         retry_failed: Make the failed runs again first, at no further cost.
+        keep_results: If a simulator has changed, its results still hold. True, or the names of sources.
+        exclude_results: The same, where they do not. They are excluded.
         progress: Show progress on standard error.
         folder: Where the runs' folders go. By default beside the store.
         root: What `files` and the paths in a spec are relative to.
@@ -69,10 +73,11 @@ def drive(
     require_processes()
     base = Path(root).resolve()
     prepared = prepare(campaign.settings, simulators, base, timeout, retries, files)
-    driver = Driver(campaign, max_failures)
     with ExitStack() as stack:
         stack.enter_context(campaign.driving())
         folders = RunFolders(stack.enter_context(runs_folder(campaign.store, folder)), campaign.id)
+        adopt(campaign, prepared, folders, keep=keep_results, exclude=exclude_results)
+        driver = Driver(campaign, max_failures)
         display = stack.enter_context(Display(campaign)) if progress else None
         with (
             deferred_signals(driver.stop),
@@ -114,18 +119,19 @@ def prepare(
     for source, simulator in given.items():
         if source not in settings.sources:
             raise DoeError(unknown("source", source, settings.sources))
-        outputs = settings.gives(source)
+        outputs, extras = settings.gives(source), Extras.of(settings, source)
         if isinstance(simulator, SimulatorSpec):
             with _within("sources", source, "simulator"):
-                simulator = Simulator.of_spec(simulator, root, settings.space.names, outputs)
-                simulator.rounding.check(settings.space.inputs)
+                simulator = Simulator.of_spec(simulator, root, settings.space.names, outputs, extras)
         elif callable(simulator):
             contents = declared.contents(options, root, settings.space.names)
-            simulator = Simulator.of_function(simulator, outputs, options.timeout, options.retries, contents)
+            simulator = Simulator.of_function(
+                simulator, outputs, options.timeout, options.retries, contents, extras
+            )
         elif not isinstance(simulator, Simulator):
             raise DoeError(f"The simulator of {source!r} must be a function, not {simulator!r:.80}.")
-        positive = frozenset(name for name in outputs if settings.outputs[name].scale == "log")
-        prepared[source] = replace(simulator, positive=positive)
+        with _within("sources", source, "simulator"):
+            prepared[source] = simulator.serving(settings, source)
     return prepared
 
 

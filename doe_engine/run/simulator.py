@@ -4,10 +4,14 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
+import numpy as np
+
+from doe_engine.errors import DoeError
 from doe_engine.run import declared, fingerprint
 from doe_engine.run.command import Command
 from doe_engine.run.function import Function
@@ -22,10 +26,13 @@ from doe_engine.run.outcome import (
     SimulatorFailure,
 )
 from doe_engine.run.process import Abandoned
+from doe_engine.run.reading import PLAIN, Extras
 from doe_engine.run.sources import Code
 from doe_engine.run.space import SpaceWatch
 from doe_engine.run.templates import Rounding
 from doe_engine.run.workspace import STDERR, STDOUT, Contents, RunFolders, log_ends
+from doe_engine.spec.results import read_result
+from doe_engine.spec.settings import Settings
 from doe_engine.spec.simulator import SimulatorSpec
 from doe_engine.spec.trial import Trial
 
@@ -42,8 +49,8 @@ class Simulator:
     retries: int
     fingerprint: fingerprint.Fingerprint
     rounding: Rounding = field(default_factory=Rounding)
-    positive: frozenset[str] = frozenset()
-    """The outputs on a log scale."""
+    declaration: dict[str, Any] | None = None
+    """The campaign's inputs and this source's outputs, against which a result is checked."""
 
     @classmethod
     def of_function(
@@ -53,26 +60,41 @@ class Simulator:
         timeout: float | None,
         retries: int,
         contents: Contents | None = None,
+        extras: Extras = PLAIN,
     ) -> Simulator:
         """Any callable."""
         code, contents = Code.pickled(function), contents or Contents(Path.cwd())
         parts = fingerprint.of_callable(function, code.sources) | declared.contents_fingerprint(contents)
-        return cls(Function(code, tuple(outputs), {}, timeout), contents, retries, parts)
+        return cls(Function(code, tuple(outputs), extras, {}, timeout), contents, retries, parts)
 
     @classmethod
     def of_spec(
-        cls, spec: SimulatorSpec, root: Path, inputs: Sequence[str], outputs: Sequence[str]
+        cls,
+        spec: SimulatorSpec,
+        root: Path,
+        inputs: Sequence[str],
+        outputs: Sequence[str],
+        extras: Extras = PLAIN,
     ) -> Simulator:
         """A declared simulator whose paths are relative to `root`. Errors carry keys within the spec."""
         contents = declared.contents(spec, root, inputs)
-        program = declared.program(spec, contents, inputs, outputs)
+        program = declared.program(spec, contents, inputs, outputs, extras)
         parts = declared.program_fingerprint(spec, program) | declared.contents_fingerprint(contents)
         return cls(program, contents, spec.retries, parts, declared.rounding(program, contents, inputs))
+
+    def serving(self, settings: Settings, source: str) -> Simulator:
+        """As the simulator of a campaign's source."""
+        whole = settings.dump()
+        outputs = {name: whole["outputs"][name] | {"learn": True} for name in settings.gives(source)}
+        rounding = self.rounding.within(settings.space.inputs)
+        return replace(self, rounding=rounding, declaration={"inputs": whole["inputs"], "outputs": outputs})
 
     def run(self, trial: Trial, folders: RunFolders, abandoned: Abandoned = lambda: False) -> Outcome:
         """Make the run, unless it has been made already. A failure is tried again `retries` times."""
         try:
             outcome: Outcome | None = folders.recall(trial)
+            if isinstance(outcome, Finished) and not self._checked(Reading(outcome.outputs)).outputs:
+                outcome = None  # The outputs have been declared anew since.
             for _ in range(1 + self.retries):
                 if outcome and (not isinstance(outcome, Finished) or outcome.outputs):
                     break
@@ -81,6 +103,17 @@ class Simulator:
             return Obstructed(f"Cannot make run {trial.id} in {folders.root}: {error}.")
         assert outcome is not None
         return outcome
+
+    def read_again(self, folder: Path, earlier: Finished, outputs: Collection[str]) -> dict[str, Any]:
+        """What the folder of a finished run holds of some outputs that were declared since."""
+        extras, given = self.program.extras, self.program.outputs
+        # With an output dropped, a bare number or a list would now be read under other names.
+        if not earlier.outputs.keys() <= {*given, *extras.optional(given)}:
+            return {}
+        found = self.program.read(folder).outputs
+        outputs = [name for name in outputs if name in found]
+        wanted = {name: found[name] for name in (*outputs, *extras.optional(outputs)) if name in found}
+        return self._checked(Reading(wanted)).outputs
 
     def release(self) -> None:
         """End the processes that this worker keeps for further runs."""
@@ -120,20 +153,42 @@ class Simulator:
         try:
             with space:
                 reading = self.program(trial.inputs, folder, env, watch)
+            reading = self._checked(reading)
         except SimulatorFailure as error:
             reading = Reading({}, str(error))
         finally:
             seconds = time.monotonic() - start
             files.tidy(succeeded=bool(reading.outputs))
         outputs, problem = reading
-        if outputs and all(name in self.positive and value <= 0 for name, value in outputs.items()):
-            outputs, problem = {}, f"an output on a log scale must be positive, but the run gave {outputs}"
         # A run that could not write says nothing about its inputs, and what it did write may be cut short.
         only_computed = isinstance(self.program, Function) and folder.stat().st_mtime_ns == untouched
         if problem or not only_computed or self.contents.templates or self.contents.listed:
             space.require_space()
         files.require_unshared()
         return Finished(outputs, problem, seconds)
+
+    def _checked(self, reading: Reading) -> Reading:
+        """A result that the campaign would refuse, or could learn nothing from, is a failed run."""
+        if not self.declaration or not reading.outputs:
+            return reading
+        settings = Settings.parse(self.declaration)
+        try:
+            results = read_result(settings, settings.target, reading.outputs)
+        except DoeError as error:
+            return Reading({}, str(error).rstrip("."))
+        if results.empty[0]:
+            return Reading({}, results.remarks[0].rstrip("."))
+        given = {name: reading.outputs[name] for name in settings.outputs if name in reading.outputs}
+        if all(
+            settings.outputs[name].scale == "log" and not _any_positive(value)
+            for name, value in given.items()
+        ):
+            return Reading({}, f"an output on a log scale must be positive, but the run gave {given!r:.200}")
+        return reading
+
+
+def _any_positive(value: Any) -> bool:
+    return bool(np.any(np.asarray(list(value.values()) if isinstance(value, dict) else value) > 0))
 
 
 def _backdate(folder: Path) -> int:

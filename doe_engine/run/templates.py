@@ -71,6 +71,7 @@ class Rounding:
 
     formats: dict[str, list[str]] = field(default_factory=dict)
     """By input."""
+    kinds: dict[str, Input] = field(default_factory=dict)
 
     @classmethod
     def of(cls, used: Iterable[tuple[str, str]]) -> Rounding:
@@ -80,8 +81,8 @@ class Rounding:
                 formats.setdefault(name, []).append(form)
         return cls(formats)
 
-    def check(self, kinds: Mapping[str, Input]) -> None:
-        """Refuse a format that cannot write its input: any listed value, or either end of a range."""
+    def within(self, kinds: Mapping[str, Input]) -> Rounding:
+        """For these inputs. A format must be able to write any listed value, and either end of a range."""
         for name in self.formats:
             kind = kinds[name]
             values = kind.cells(_samples(kind)).tolist()
@@ -90,11 +91,12 @@ class Rounding:
                     raise DoeError(f"{self._shown(name)} writes every value alike. Give more digits.")
             except DoeError as error:
                 raise SpecError((), str(error)) from None
+        return Rounding(self.formats, {name: kinds[name] for name in self.formats})
 
-    def inputs(self, trial: Trial, kinds: Mapping[str, Input]) -> dict[str, Any]:
+    def inputs(self, trial: Trial) -> dict[str, Any]:
         """The trial's inputs, as they will be written."""
         return trial.inputs | {
-            name: self._rounded(name, kinds[name], trial.inputs[name]) for name in self.formats
+            name: self._rounded(name, kind, trial.inputs[name]) for name, kind in self.kinds.items()
         }
 
     def _rounded(self, name: str, kind: Input, value: Any) -> Any:

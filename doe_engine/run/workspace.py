@@ -13,6 +13,9 @@ from dataclasses import asdict, dataclass, field, replace
 from itertools import count, takewhile
 from pathlib import Path
 from typing import Any
+from zipfile import BadZipFile
+
+import numpy as np
 
 from doe_engine.run.files import PlacedFiles, drop_shared_copies, listed_files
 from doe_engine.run.outcome import Finished, Logs, Outcome
@@ -22,8 +25,10 @@ from doe_engine.spec.trial import Trial
 STDOUT = "stdout.txt"
 STDERR = "stderr.txt"
 RECEIPT = "doe-result.json"
+ARRAYS = "doe-result.npz"
+"""The curves and fields of a receipt."""
 RETURNED = "doe-returned.json"
-"""All that a function returned, where that was more than the outputs."""
+"""What a function returned beside its outputs."""
 SPARE = ".doe-spare"
 """Space set aside for the receipt, since the disk may be full by the time that the run ends."""
 SPARE_BYTES = 8192
@@ -54,7 +59,7 @@ class Contents:
             for name, original in listed_files(self.listed).items()
             if name not in self.results
             and name not in self.templates
-            and name.parts[0] not in (STDOUT, STDERR, RECEIPT, RETURNED, SPARE)
+            and name.parts[0] not in (STDOUT, STDERR, RECEIPT, ARRAYS, RETURNED, SPARE)
         }
 
     def place(self, folder: Path, inputs: Mapping[str, object]) -> PlacedFiles:
@@ -113,9 +118,13 @@ class RunFolders:
 
     def keep(self, folder: Path, trial: Trial, result: Finished) -> None:
         """Leave a receipt, from which a later driver gets the result if this one dies before storing it."""
-        content = {"outputs": result.outputs, "problem": result.problem, "seconds": result.seconds}
-        receipt = json.dumps({"run": self._identity(trial), "result": content})
+        arrays = {name: value for name, value in result.outputs.items() if isinstance(value, np.ndarray)}
+        numbers = {name: value for name, value in result.outputs.items() if name not in arrays}
+        content = {"outputs": numbers, "problem": result.problem, "seconds": result.seconds}
+        receipt = json.dumps({"run": self._identity(trial), "result": content, "arrays": list(arrays)})
         with suppress(OSError):  # The result is on its way to the driver in any case.
+            if arrays:
+                np.savez(folder / ARRAYS, *arrays.values())
             with open(os.open(folder / SPARE, os.O_WRONLY | os.O_CREAT, 0o666), "w") as file:
                 file.write(receipt)
                 file.truncate()
@@ -154,8 +163,13 @@ class RunFolders:
 
     def _receipts(self, trial: Trial) -> Iterator[tuple[Path, dict[str, Any], Finished]]:
         for folder in takewhile(Path.exists, self._tries(trial)):
-            with suppress(OSError, ValueError, KeyError, TypeError):
+            with suppress(OSError, ValueError, KeyError, TypeError, EOFError, BadZipFile):
                 receipt = json.loads((folder / RECEIPT).read_text())
+                if receipt.get("arrays"):
+                    with open(folder / ARRAYS, "rb") as file:
+                        receipt["result"]["outputs"].update(
+                            zip(receipt["arrays"], np.load(file).values(), strict=True)
+                        )
                 yield folder, receipt["run"], Finished(**receipt["result"])
 
     def _identity(self, trial: Trial) -> dict[str, object]:

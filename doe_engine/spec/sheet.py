@@ -156,23 +156,13 @@ class Sheet:
         return delimiter, line, header
 
     def _match(self, row: list[str]) -> dict[str, list[int]]:
-        """The positions of the expected names. An exact spelling wins, so `T` and `t` can both be names."""
+        """The positions of the expected names."""
         targets = {name: name for name in self._names if name not in self._rename.values()} | {**self._rename}
         titles = dict(enumerate(unguard(title.strip()) for title in row))
         for positions in self._match_entries(row).values():
             for position in positions:
                 del titles[position]
-        found: dict[str, list[int]] = {}
-        for spell, read in ((str, str), (fold, fold), (fold, _without_unit)):
-            spelt: dict[str, list[str]] = {}
-            for title, name in targets.items():
-                if name not in found:
-                    spelt.setdefault(spell(title), []).append(name)
-            for position, title in list(titles.items()):
-                if len(names := spelt.get(read(title), [])) == 1:
-                    found.setdefault(names[0], []).append(position)
-                    del titles[position]
-        return found
+        return positions_of(targets, titles)
 
     def _match_entries(self, row: list[str]) -> dict[str, list[int]]:
         targets = {name: name for name in self._arrays} | {
@@ -204,6 +194,25 @@ class Sheet:
             for name, positions in self._entry_positions.items():
                 self.entries[name].append([row[position] for position in positions])
         return cells
+
+
+def positions_of(targets: Mapping[str, str], titles: Mapping[int, str]) -> dict[str, list[int]]:
+    """Where each name stands among titles. `targets` gives the name for each title that is expected.
+
+    An exact spelling wins, so `T` and `t` can both be names.
+    """
+    found: dict[str, list[int]] = {}
+    left = dict(titles)
+    for spell, read in ((str, str), (fold, fold), (fold, _without_unit)):
+        spelt: dict[str, list[str]] = {}
+        for title, name in targets.items():
+            if name not in found:
+                spelt.setdefault(spell(title), []).append(name)
+        for position, title in list(left.items()):
+            if len(names := spelt.get(read(title), [])) == 1:
+                found.setdefault(names[0], []).append(position)
+                del left[position]
+    return found
 
 
 def fold(text: str) -> str:

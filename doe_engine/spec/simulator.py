@@ -11,7 +11,15 @@ import shlex
 from pathlib import PurePath
 from typing import Annotated, Any, Self
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PlainValidator,
+    model_validator,
+)
 
 PLACEHOLDER = re.compile(r"\{\{[ \t]*([^{}\n]*?)[ \t]*\}\}")
 """`{{ name }}`, which stands for an input's value in a template or a command."""
@@ -47,6 +55,12 @@ def _pattern(text: str) -> str:
     return text
 
 
+def _column(given: Any) -> str | int | None:
+    if given is None or (isinstance(given, str) and given.strip()) or (type(given) is int and given > 0):
+        return given
+    raise ValueError(f"Give the column's title, or its number counted from 1, not {given!r:.80}.")
+
+
 def _function(text: str) -> str:
     module, _, name = text.rpartition(":")
     if not module or not all(part.isidentifier() for part in name.split(".")):
@@ -66,6 +80,24 @@ class _Settings(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
 
 
+class ReadSpec(_Settings):
+    """Where a command leaves a value. With only a file, it is all that the file holds under that name."""
+
+    file: Annotated[str, AfterValidator(_inside_run_folder)] | None = None
+    column: Annotated[str | int | None, PlainValidator(_column)] = None
+    pattern: Annotated[str, AfterValidator(_pattern)] | None = None
+
+    @model_validator(mode="after")
+    def _is_of_one_kind(self) -> Self:
+        if self.column is not None and self.pattern:
+            raise ValueError("Give either a column or a pattern.")
+        return self
+
+
+def _place(given: Any) -> Any:
+    return {"pattern": _pattern(str(given))} if isinstance(given, str | int | float) else given
+
+
 class SimulatorSpec(_Settings):
     """A Python function or an external command. Paths are relative to the campaign file."""
 
@@ -73,7 +105,7 @@ class SimulatorSpec(_Settings):
     command: Annotated[list[str], BeforeValidator(_words), Field(min_length=1)] | None = None
     templates: Annotated[list[str], BeforeValidator(_listed)] = []
     files: Annotated[list[str], BeforeValidator(_listed)] = []
-    read: dict[str, Annotated[str, AfterValidator(_pattern)]] = {}
+    read: dict[str, Annotated[ReadSpec, BeforeValidator(_place)]] = {}
     read_from: Annotated[str, AfterValidator(_inside_run_folder)] | None = None
     timeout: float | None = Field(None, gt=0, allow_inf_nan=False)
     retries: int = Field(0, ge=0, le=100)
@@ -85,8 +117,13 @@ class SimulatorSpec(_Settings):
             raise ValueError("Give either python: 'model.py:simulate' or command: [program, argument].")
         if self.python and (self.read or self.read_from):
             raise ValueError("A Python simulator returns its outputs. Remove read and read_from.")
-        if self.read_from and PurePath(self.read_from) in map(PurePath, self.templates):
-            raise ValueError(
-                f"read_from names the template {self.read_from!r}. Name a file that the run writes."
-            )
+        for name in self.results:
+            if PurePath(name) in map(PurePath, self.templates):
+                key = "read_from" if name == self.read_from else "read"
+                raise ValueError(f"{key} names the template {name!r}. Name a file that the run writes.")
         return self
+
+    @property
+    def results(self) -> list[str]:
+        """The files that outputs are read from."""
+        return [name for name in (self.read_from, *(place.file for place in self.read.values())) if name]

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from doe_engine import Campaign
+from doe_engine.spec.file import read_campaign
 
 CAMPAIGNS = Path(__file__).parents[2] / "campaigns"
 
@@ -37,3 +38,16 @@ def test_the_regulator_is_learnt_from_ngspice(doe):
     # Below the knee the output is the supply less a diode's drop, and above it the Zener voltage less that.
     vout = campaign.predict({"supply": [4, 12], "load": [300, 300], "bias": [300, 300]}, "vout").mean
     assert vout == pytest.approx([4 - 0.7, 5.6 - 0.6], abs=0.25)
+
+
+@pytest.mark.skipif(not shutil.which("ngspice"), reason="ngspice is not installed")
+def test_the_filters_curves_are_read_from_ngspice(tmp_path):
+    declared = read_campaign(CAMPAIGNS / "ngspice-filter/campaign.yaml")
+    campaign = Campaign(**declared.arguments | {"store": None, "budget": 1, "surrogate": "stationary"})
+    campaign.queue({"resistance": [10_000], "feedback": [40], "step": [0.5]})
+    campaign.run(declared.simulators, workers=1, root=declared.folder, folder=tmp_path)
+    # A step this small is below the slew rate, so the filter is linear, with a damping ratio of 0.5.
+    phase = np.linspace(0, 0.003, 200) * 5000 * 0.75**0.5
+    linear = 0.5 - 0.5 * np.exp(-phase / 3**0.5) * (np.cos(phase) + np.sin(phase) / 3**0.5)
+    assert campaign.runs["voltage"][0] == pytest.approx(linear, abs=0.02)
+    assert campaign.runs["overshoot"][0] == pytest.approx(np.exp(-np.pi / 3**0.5), abs=0.03)

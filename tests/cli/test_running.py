@@ -3,6 +3,7 @@ import io
 import json
 import os
 import pty
+import shutil
 import subprocess
 from contextlib import suppress
 from pathlib import Path
@@ -100,3 +101,24 @@ def test_check_tries_each_source_and_reports_the_one_that_fails(doe, file):
     assert "oops" in result.stderr
     doe("check", file, "--no-run")
     assert os.listdir() == ["c.yaml"]
+
+
+def test_check_says_what_run_will_do_with_the_store_and_run_does_it(doe, file):
+    edit(file, '"{{ x }}"', """'{"y": {{ x }}, "z": 7}'""")
+    assert "will start the store" in doe("check", file, "--no-run").stdout
+    doe("run", file)
+    shutil.rmtree("c.runs/0")
+    for old, new in (("[y]", "[y, z]"), ("budget: 6", "budget: 7"), ('"z": 7', '"z": 8')):
+        edit(file, old, new)
+    before = doe("export", file).stdout
+    said = doe("check", file, "--no-run").stdout
+    assert "6 done and a cost of 6 of 7" in said
+    assert "has changed since it gave 6 results: the command" in said
+    assert "Of the 6 runs that lack 'z', 5 get it from their folders" in said
+    assert doe("export", file).stdout == before
+    assert "--keep-results" in doe("run", file, code=1).stderr
+    doe("run", file, "--keep-results")
+    runs = csv.DictReader(io.StringIO(doe("export", file).stdout))
+    assert [run["z"] for run in runs] == ["", *["7.0"] * 5, "8.0"]
+    edit(file, "[y, z]", "[z]")
+    assert "line 3: outputs: Compared with the store" in doe("check", file, code=1).stderr

@@ -1,13 +1,24 @@
 import json
+import tempfile
+from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from doe_engine.run.reading import from_json, from_patterns, from_value
+from doe_engine.run.reading import PLAIN, from_json, from_value
 from doe_engine.run.templates import fill
+from doe_engine.run.written import Written
+from doe_engine.spec.simulator import ReadSpec
 
 PATTERN = {"y": r"y = (\S+)"}
+
+
+def from_patterns(text, patterns):
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "log").write_text(text)
+        places = {name: ReadSpec(pattern=pattern) for name, pattern in patterns.items()}
+        return Written(Path(folder), "log", list(patterns), PLAIN).read(places)
 
 
 @pytest.mark.parametrize(
@@ -68,7 +79,7 @@ def test_json_needs_no_pattern(text):
 
 
 def test_other_text_is_not_searched_for_a_number():
-    assert from_json("finished in 3 s", ["y"]).outputs == {}
+    assert from_json("finished in 3 s", ["y"]) is None
 
 
 def test_a_list_gives_the_outputs_in_order_or_none():

@@ -22,7 +22,7 @@ def test_formats_fill_fixed_columns():
 )
 def test_a_rounded_input_is_written_exactly_and_stays_near_and_within_its_bounds(x, forms):
     kind = Continuous(low=1 / 3, high=0.99996)
-    inputs = Rounding.of(("x", form) for form in forms).inputs(Trial(0, "s", {"x": x}), {"x": kind})
+    inputs = Rounding.of(("x", form) for form in forms).within({"x": kind}).inputs(Trial(0, "s", {"x": x}))
     assert {float(fill(f"{{{{ x:{form} }}}}", inputs)) for form in forms} == {inputs["x"]}
     assert kind.low <= inputs["x"] <= kind.high
     assert abs(inputs["x"] - x) <= 0.01
