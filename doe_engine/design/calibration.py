@@ -14,11 +14,12 @@ import numpy as np
 from doe_engine.design.memory import Forecast, Miss, OutputState
 from doe_engine.design.problem import Array, History
 
-_PRIOR_SPREAD = 0.4
-_FREEDOM = 5
-_MEMORY = 12
-_LEVEL = 0.1
-_LOG_SCALES = np.linspace(-3, 5, 321)
+_PRIOR_SPREAD = 0.4  # Of log s. On real simulators, an ensemble's own estimate is off by about this much.
+_FREEDOM = 4  # Misses have heavy tails, and a large one is learnt from at once.
+_MEMORY = 6  # Later forecasts, over which one's weight falls by the factor e.
+_LEVEL = 0.1  # The probability beyond each end of the interval.
+_MISSES_KEPT = 64  # Enough to hold the check runs among the others of a large batch.
+_LOG_SCALES = np.linspace(-3, 5, 161)  # The grid that the posterior is computed on.
 _SAME_PLACE = 0.02  # A template may round a run's inputs, but a forecast holds only near its point.
 
 
@@ -41,7 +42,7 @@ def settle(state: OutputState, history: History, results: Array) -> OutputState:
             elif np.isfinite(results[row]) and np.abs(history.X[row] - forecast.x).max() < _SAME_PLACE:
                 squared, kept = (results[row] - forecast.mean) ** 2, {"variance", "noise", "weight"}
                 misses.append(Miss(squared=squared, **forecast.model_dump(include=kept)))
-    return state.but(forecasts=waiting, misses=misses[-4 * _MEMORY :])
+    return state.but(forecasts=waiting, misses=misses[-_MISSES_KEPT:])
 
 
 def scale(misses: Sequence[Miss]) -> Scale:

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property, lru_cache
+from functools import lru_cache
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from doe_engine.gp.kernels import Additive, Kernel, Modulated, Radial, Sum
 from doe_engine.gp.maps import Map, Scale, Stack
+from doe_engine.gp.prior import Prior
 from doe_engine.gp.profiles import PROFILES
 from doe_engine.gp.warps import Kink, Level, Ramp, Spot, Step, Stretch, Surface, Term
 from doe_engine.plugin import Array, Parameters
@@ -73,42 +74,34 @@ class Part:
         return cls(stored["kind"], stored["values"], surface)
 
 
-@dataclass(frozen=True)
-class Layout:
-    """ramp(x) · Z(scale or stretch(x), steps(x), kinks(x)) + additive(x) + layer(x) + bumps(x), without θ."""
-
-    dim: int
-    profile: str
-    parts: tuple[tuple[str, Surface | None], ...]
-
-    @cached_property
-    def components(self) -> list[Map | Kernel]:
-        return [*self._maps, *self._terms]
-
-    @cached_property
-    def _maps(self) -> list[Map]:
-        kinds = [(kind, surface) for kind, surface in self.parts if surface or kind in MAPS]
-        return [FRONTS[kind](surface) if surface else MAPS[kind](self.dim) for kind, surface in kinds]
-
-    @cached_property
-    def _terms(self) -> list[Kernel]:
-        profile, dim = PROFILES[self.profile], self.dim
-        return [
-            Additive(profile, dim)
-            if kind == "additive"
-            else Modulated(Level() if kind == "layer" else Spot(dim), Radial(profile, Scale(dim)))
-            for kind, _ in self.parts[len(self._maps) :]
-        ]
-
-    @cached_property
-    def kernel(self) -> Kernel:
-        ramped = self.parts[0][0] == "ramp"
-        maps = self._maps[ramped:]
-        main: Kernel = Radial(PROFILES[self.profile], Stack(*maps) if len(maps) > 1 else maps[0])
-        if ramped:
-            main = Modulated(self._maps[0], main)
-        return Sum(main, *self._terms) if self._terms else main
+Layout = tuple[tuple[str, Surface | None], ...]
+"""Each part's kind and surface. A search meets the same ones again and again, with another θ."""
 
 
-layout = lru_cache(maxsize=64)(Layout)
-"""A search meets the same layouts again and again, with another θ."""
+@lru_cache(maxsize=64)
+def assemble(dim: int, profile: str, layout: Layout) -> tuple[Kernel, list[Prior]]:
+    """The kernel and each part's prior.
+
+    ramp(x) · Z(scale or stretch(x), steps(x), kinks(x)) + additive(x) + layer(x) + bumps(x)
+    """
+    maps = [_map(dim, kind, surface) for kind, surface in layout if surface or kind in MAPS]
+    terms = [_term(dim, profile, kind) for kind, _ in layout[len(maps) :]]
+    ramped = layout[0][0] == "ramp"
+    main: Kernel = Radial(PROFILES[profile], Stack(*maps[ramped:]) if len(maps) > 1 + ramped else maps[-1])
+    if ramped:
+        main = Modulated(maps[0], main)
+    return Sum(main, *terms) if terms else main, [part.prior for part in maps] + [
+        part.prior for part in terms
+    ]
+
+
+@lru_cache(maxsize=64)
+def _map(dim: int, kind: str, surface: Surface | None) -> Map:
+    return FRONTS[kind](surface) if surface else MAPS[kind](dim)
+
+
+@lru_cache(maxsize=64)
+def _term(dim: int, profile: str, kind: str) -> Kernel:
+    if kind == "additive":
+        return Additive(PROFILES[profile], dim)
+    return Modulated(Level() if kind == "layer" else Spot(dim), Radial(PROFILES[profile], Scale(dim)))

@@ -19,6 +19,7 @@ from doe_plugins.surrogates.screening import limited
 
 POLISHED = 800
 """The most results and derivatives that hyperparameters are fitted to. Moves are tried on `FEW` of them."""
+_FIRST_PROFILES = ("matern52", "gaussian")  # The profile decides which parts help, so searches start apart.
 _ROUNDS = 2  # Of all moves in a fresh search, since some apply only after others.
 
 
@@ -29,7 +30,7 @@ def searched(runs: Runs, earlier: Structure | None, earlier_runs: int, rng: np.r
     """
     count = len(runs.y)
     rounds = min(abs(log(count / earlier_runs)), _ROUNDS) if earlier else _ROUNDS
-    moves, start = ceil(rounds * len(MOVES)), earlier or Structure(runs)
+    moves, start = ceil(rounds * len(MOVES)), earlier or Structure(runs, _FIRST_PROFILES[rng.integers(2)])
     if runs.observations.sum() <= FEW:
         return Search(start, rng).climb(moves).structure
     some = limited(runs.take(rng.permutation(count)[:POLISHED]), POLISHED)

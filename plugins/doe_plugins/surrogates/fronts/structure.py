@@ -4,19 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from doe_engine.gp.arrays import Mask
+from doe_engine.gp.kernels import Kernel
 from doe_engine.gp.noise import NOISE_START, Noise
 from doe_engine.gp.prior import Prior, spans
 from doe_engine.gp.process import Process
 from doe_engine.gp.warps import Bowl
 from doe_engine.plugin import Array, Parameters, Runs
 from doe_plugins.surrogates.fronts.outliers import outlier_cost
-from doe_plugins.surrogates.fronts.parts import KINDS, LOCATED, Layout, Part, layout
+from doe_plugins.surrogates.fronts.parts import KINDS, LOCATED, Part, assemble
 from doe_plugins.surrogates.fronts.transform import BoxCox, Transform
 
 _ADDITION = 1.0  # The negative log prior odds of anything that is added to a stationary process.
@@ -57,19 +58,19 @@ class Structure:
         return self.transform.forward(self.sound) if self.transform else self.sound
 
     @cached_property
-    def _layout(self) -> Layout:
-        return layout(self.dim, self.profile, tuple((part.kind, part.surface) for part in self.parts))
+    def _assembly(self) -> tuple[Kernel, list[Prior]]:
+        return assemble(self.dim, self.profile, tuple((part.kind, part.surface) for part in self.parts))
 
     @cached_property
     def process(self) -> Process:
-        noise = Noise(shape=Bowl(self.dim)) if "noise_shape" in self.noise else Noise()
-        return Process(self._layout.kernel, noise=noise).given(
+        noise = _noise(self.dim, varying="noise_shape" in self.noise)
+        return Process(self._assembly[0], noise=noise).given(
             self.latent.y, self.latent.noise, self.latent.gradients
         )
 
     @property
     def _priors(self) -> list[Prior]:
-        return [component.prior for component in self._layout.components]
+        return self._assembly[1]
 
     @cached_property
     def theta(self) -> Array:
@@ -79,10 +80,8 @@ class Structure:
 
     def at(self, theta: Array) -> Structure:
         """With these hyperparameters."""
-        parts = (
-            replace(part, values=prior.named(theta[self.span(part)]))
-            for part, prior in zip(self.parts, self._priors, strict=True)
-        )
+        own = zip(self.parts, self._priors, spans(map(len, self._priors)), strict=True)
+        parts = (Part(part.kind, prior.named(theta[at]), part.surface) for part, prior, at in own)
         return replace(
             self, parts=tuple(parts), noise=self.process.noise.prior.named(self.process.split(theta)[1])
         )
@@ -153,6 +152,11 @@ class Structure:
             box_cox and BoxCox(**box_cox),
             tuple(stored["outliers"]),
         )
+
+
+@cache
+def _noise(dim: int, *, varying: bool) -> Noise:
+    return Noise(shape=Bowl(dim) if varying else None)
 
 
 def _zoomed(part: Part, by: float) -> Part:
