@@ -110,6 +110,9 @@ class Simulator:
         # With an output dropped, a bare number or a list would now be read under other names.
         if not earlier.outputs.keys() <= {*given, *extras.optional(given)}:
             return {}
+        # A link leads to a listed file, which this run did not write.
+        if any((folder / name).is_symlink() for name in self.contents.results):
+            return {}
         found = self.program.read(folder).outputs
         outputs = [name for name in outputs if name in found]
         wanted = {name: found[name] for name in (*outputs, *extras.optional(outputs)) if name in found}
@@ -128,10 +131,10 @@ class Simulator:
         except Interruption as error:
             return Interrupted(f"{error} {place}", logs=log_ends(folder))
         except Obstruction as error:
-            advice = self.contents.missed(str(error), folder) or ""
+            advice = self.contents.missed(str(error), folder)
             return Obstructed(f"{error} {place} {advice}".strip(), logs=log_ends(folder))
         if result.problem:
-            if not result.outputs and (advice := self.contents.missed(result.problem, folder) or ""):
+            if not result.outputs and (advice := self.contents.missed(result.problem, folder)):
                 return Obstructed(
                     f"Run {trial.id}: {result.problem} {place}. {advice}", logs=log_ends(folder)
                 )

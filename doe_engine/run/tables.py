@@ -96,7 +96,10 @@ class _Finder:
 
     def take(self, number: int, line: str) -> None:
         row = line.partition(" #")[0]
-        if not (words := row.strip()) or _COMMENT.match(words) or _RULE.fullmatch(words.replace("***", "0")):
+        words = row.strip()
+        # Stars are a rule, except in a single column, where they are a number that did not fit.
+        lone = self._current is not None and len(self._current.layout.numeric) == 1 and not self._above
+        if (_COMMENT.match(words) or _RULE.fullmatch(words)) and not (lone and NUMERAL.fullmatch(words)):
             self._pass(number, line)
             return
         if "-" in row and _TOUCHING.search(row):

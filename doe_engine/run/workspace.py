@@ -34,11 +34,13 @@ SPARE = ".doe-spare"
 SPARE_BYTES = 8192
 LOG_END_BYTES = 2**16
 """What travels to the driver of each log: about a thousand lines."""
-_NOT_FOUND = re.compile(
-    r"no such file|not ?found|not exist|"
-    r"(?:can ?not|can't|could ?not|unable to|failed to) (?:open|find|read|load)",
-    re.IGNORECASE,
+_NAME = r"""(?:'[^']+'|"[^"]+"|[^\s'"`‘’:,;()\[\]=]+)"""
+_NOT_FOUND = (
+    rf"({_NAME}):? (?:was )?(?:no such file|not found|does not exist)",
+    r"(?:no such file(?: or directory)?|file not found|(?:can ?not|can't|could ?not|unable to|failed to) "
+    rf"(?:open|find|read|load))(?:[ :=]+(?:the|input|include|file|name)\b)*[ :=`‘]+({_NAME})",
 )
+"""How programs say which file they miss."""
 
 
 @dataclass(frozen=True)
@@ -68,12 +70,12 @@ class Contents:
             template.write(folder / name, inputs)
         return PlacedFiles(self.originals(), folder)
 
-    def missed(self, complaint: str, folder: Path) -> str | None:
+    def missed(self, complaint: str, folder: Path) -> str:
         """Advice, if a run did not find a file in its folder that the user has at home."""
-        names = re.findall(r"""(?<=')[^']+(?=')|(?<=")[^"]+(?=")""", complaint)
-        names += [word.rstrip(".") for word in re.findall(r"""[^\s'"`‘’:,;()\[\]]+""", complaint)]
-        for name in names if _NOT_FOUND.search(complaint) else ():
-            path = Path(os.path.normpath(name.removeprefix(f"{folder}/")))
+        for name in (
+            name for pattern in _NOT_FOUND for name in re.findall(pattern, complaint, re.IGNORECASE)
+        ):
+            path = Path(os.path.normpath(name.strip("'\"").rstrip(".").removeprefix(f"{folder}/")))
             original = self.home / path
             if path.is_absolute() or os.path.lexists(folder / path) or path in self.results:
                 continue
@@ -86,7 +88,7 @@ class Contents:
                     f"{original}, list it under `files` or give its whole path. If that is an old result, "
                     "delete it."
                 )
-        return None
+        return ""
 
 
 def log_ends(folder: Path) -> Logs:

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from doe_engine.run import columns, reading
+from doe_engine.run.numerals import entries
 from doe_engine.run.outcome import Reading
 from doe_engine.run.reading import Extras
 from doe_engine.run.reports import QUOTED_CHARACTERS, Unreadable, last_match, last_object
@@ -65,18 +66,16 @@ class Written:
         if not any(place.file for place in places.values()):
             self._file(None)  # If that is missing, it is said once and not for each output.
         # Coordinates come first, since a curve's rows are arranged by them.
-        steps: dict[str, Array] = {}
+        steps: dict[str, Any] = {}
         for name in sorted(places, key=lambda name: name in self._outputs):
             axes = self._extras.axes.get(name, {})
             try:
                 given = {axis: values[axis] for axis in axes if axis in places and axis in values}
                 values[name], own = self._value(name, places[name], axes, given)
-                for axis in own if axes else ():
-                    if not np.array_equal(steps.setdefault(axis, own[axis]), own[axis], equal_nan=True):
+                for axis, step in own.items():
+                    if not _alike(steps.setdefault(axis, step), step):
                         del values[name]
-                        raise Unreadable(
-                            f"its {axis} differs from another output's. Give it an axis of its own"
-                        )
+                        raise Unreadable(f"its {axis} differs from another output's. Give it its own axis")
             except Unreadable as error:
                 file = places[name].file
                 absent[name] = f"{file}: {error}" if file and file not in str(error) else str(error)
@@ -84,35 +83,29 @@ class Written:
 
     def _value(
         self, name: str, place: ReadSpec, axes: Axes, given: dict[str, Any]
-    ) -> tuple[Any, dict[str, Array]]:
-        """What a place holds, and for a column, its coordinates."""
-        file = self._file(place.file)
+    ) -> tuple[Any, dict[str, Any]]:
+        """What a place holds, and the coordinates that stand beside it."""
+        file, is_array = self._file(place.file), self._extras.is_array(name)
         if place.pattern:
-            return last_match(file.text if self._extras.is_array(name) else file.end, place.pattern), {}
+            return last_match(file.text if is_array else file.end, place.pattern), {}
         if file.is_array:
             return file.array, {}
         if place.column is None:
             if report := last_object(file.text, [name]):
-                return report[name], {}
+                beside = report.keys() & axes.keys() - given.keys()
+                return report[name], {axis: report[axis] for axis in beside if axes[axis].ordered}
             if file.text.lstrip().startswith("["):
                 with suppress(ValueError, RecursionError):
                     return json.loads(file.text), {}
         titled = any(table.positions(name) for table in file.tables)
         column = name if place.column is None and titled else place.column
         table = columns.last_with(file.tables, column)
-        if column is None:
-            matrix = columns.matrix_of(table, axes)
-            return (
-                matrix
-                if self._extras.is_array(name) or matrix.ndim > 1 or len(table.rows) == 1
-                else matrix[-1]
-            ), {}
-        values = columns.column_of(table, column)
-        if not axes:  # One number is the last of its column, where a solver that iterates has arrived.
-            return values if self._extras.is_array(name) else values[-1], {}
-        return columns.arranged(
-            table, values, axes, {k: v for k, v in given.items() if isinstance(v, np.ndarray)}
-        )
+        values = columns.matrix_of(table, axes) if column is None else columns.column_of(table, column)
+        if axes and column is not None:
+            steps = {axis: step for axis, step in given.items() if isinstance(step, np.ndarray)}
+            return columns.arranged(table, values, axes, steps)
+        # One number is the last of its column, where a solver that iterates has arrived.
+        return values[-1] if not is_array and values.shape == (len(table.rows),) else values, {}
 
     def _file(self, name: str | None) -> _File:
         name = name or self._default
@@ -121,6 +114,12 @@ class Written:
                 raise Unreadable(f"the simulator did not write {name}")
             self._files[name] = _File(self._folder / name)
         return self._files[name]
+
+
+def _alike(first: Any, second: Any) -> bool:
+    with suppress(TypeError, ValueError):
+        return np.array_equal(entries(first), entries(second), equal_nan=True)
+    return first is second
 
 
 class _File:

@@ -94,3 +94,15 @@ def test_an_added_output_is_filled_in_from_the_folders_that_hold_it(tmp_path, ki
     runs = campaign.runs
     assert np.array_equal(runs["z"], runs["x"] * [1, np.nan, 1], equal_nan=True)
     assert campaign.spent == 3
+
+
+def test_an_added_output_is_never_filled_in_from_a_listed_file_that_the_run_did_not_write(tmp_path):
+    (tmp_path / "case").mkdir()
+    (tmp_path / "case/old.txt").write_text("111")
+    store, read = tmp_path / "s.zarr", {"y": "(.+)"}
+    resume(small_campaign(store=store), echo("1", files=["case"], read=read), tmp_path, 1)
+    campaign = Campaign.open(store, outputs=["y", "z"])
+    resume(
+        campaign, echo("1", files=["case"], read=read | {"z": {"file": "case/old.txt"}}), tmp_path, keep=True
+    )
+    assert np.isnan(campaign.runs["z"]).all()

@@ -163,3 +163,19 @@ def test_the_ends_of_the_logs_reach_a_driver_with_another_disk(simulate, tmp_pat
     assert driver.received(trial, result).problem == f"exit code 1: diverged (logs: {tmp_path / 'driver/0'})"
     assert lines(tmp_path / "driver/0/stdout.txt")[-2:] == ["99999", "100000"]
     assert lines(tmp_path / "driver/0/stderr.txt") == ["diverged"]
+
+
+@pytest.mark.parametrize(
+    ("complaint", "missed"),
+    [
+        ("cat: mesh.dat: No such file or directory", True),
+        ("Fortran runtime error: Cannot open file 'mesh.dat': No such file or directory", True),
+        ("Error: Could not find include file mesh.dat", True),
+        ("mesh.dat:12: root not found", False),
+    ],
+)
+def test_a_file_that_is_not_listed_stops_the_campaign_and_other_failures_do_not(
+    simulate, tmp_path, complaint, missed
+):
+    (tmp_path / "mesh.dat").touch()
+    assert isinstance(simulate(command=sh(f'echo "{complaint}"; exit 1')), Obstructed) == missed

@@ -90,6 +90,7 @@ ngspice-39 done
         "v against time\n  time (s)   v (V)\n0 0.5D+01\n0.5 0.6D+01\n0.2D+01-0.7D+01\n\n42 iterations\n",
         "time v\n(s) (V)\n0 5\n0.5 6\nWarning: slow\nelapsed 3 s\n2 -7\n",
         "time v\n0 111\n1 111\n2 111\ntime v\n0 5\n0.5 6\n2 -7\n",
+        "*********\ntime v\n*********\n0 5\n0.5 6\n2 -7\n*********\n",
         "time v state\n0 5 ok\n0.5 6 ok\n2 -7 ok\n",
         'TITLE = "a run"\nVARIABLES = "time" "v"\nZONE I=3\n0 5\n0.5 6\n2 -7\n',
         "| time | v |\n|---|---|\n| 0 | 5 |\n| 0.5 | 6 |\n| 2 | -7 |\n",
@@ -137,6 +138,7 @@ def test_an_aerofoils_polar_is_read_with_the_angles_that_converged(read):
             {"v": [5, 6], "time": [0, 2]},
         ),
         (CURVE, "5\n6\n7\n", {}, {"v": [5, 6, 7]}),
+        (CURVE, '{"v": [5, 6, 7], "time": [0, 0.5, 2]}', {"v": {}}, {"v": [5, 6, 7], "time": [0, 0.5, 2]}),
         (CURVE, "[5, 6, 7]", {}, {"v": [5, 6, 7]}),
         (CURVE, "v = 1 1 1\nv = 5, 6, 0.7D+01\n", {"v": "v = (.*)"}, {"v": [5, 6, 7]}),
         (FIELD, "1 2 3\n4 5 6\n", {}, {"p": [[1, 2, 3], [4, 5, 6]]}),
@@ -203,6 +205,7 @@ def test_what_cannot_be_trusted_is_a_failed_run_that_says_why(read, outputs, con
 
 def test_one_number_from_a_column_is_never_an_earlier_rows(read):
     assert read(["y"], "step,y\n1,111\n2,*****\n", "out.csv").outputs == {}
+    assert read(["y"], "111\n*****\n", y={"column": 1}).outputs == {}
     assert read(["y"], "step,y\n1,111\n2,5\n", "out.csv").outputs == {"y": 5}
 
 
