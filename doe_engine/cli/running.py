@@ -64,9 +64,11 @@ def check(file: Path, no_run: bool) -> None:
         return
     require_processes()
     problems = []
-    (asked,) = campaign.ask(1, [declared.settings.target])
+    asked = campaign.ask(1, [declared.settings.target])
+    if not asked:
+        raise DoeError(f"There is no point to try. {campaign.reason}")
     for source, simulator in simulators.items():
-        trial = replace(asked, inputs=simulator.rounding.inputs(asked))
+        trial = replace(asked[0], inputs=simulator.rounding.inputs(asked[0]))
         click.echo(f"Trying {source} at {_listing(trial.inputs)}")
         result = rehearse(simulator, trial)
         if result.outputs:

@@ -134,8 +134,7 @@ def forecast(campaign: Edited, simulators: Mapping[str, Simulator], folders: Run
         lacked.update(outputs)
         found.update(values.keys())
     return sentences + [
-        f"Of the {count} runs that lack {name!r}, {found[name]} get it from their folders, "
-        f"and in {count - found[name]} it stays missing."
+        f"Of the {count} runs that lack {name!r}, {found[name]} get it from their folders."
         for name, count in lacked.items()
     ]
 
