@@ -18,8 +18,9 @@ import numpy as np
 from doe_engine.analysis import plots
 from doe_engine.analysis.plots.accuracy import FEWEST_TO_VALIDATE
 from doe_engine.analysis.sensitivity import Sensitivity, sobol_indices
-from doe_engine.analysis.verdict import judge, percent, target_results
+from doe_engine.analysis.verdict import judge, target_results
 from doe_engine.errors import DoeError, missing_extra
+from doe_engine.grades import percent
 from doe_engine.loop.campaign import Campaign
 from doe_engine.loop.explanation import Explanation
 from doe_engine.loop.model import Model

@@ -7,16 +7,17 @@ from dataclasses import dataclass
 import numpy as np
 
 from doe_engine.design.sampling import draw
+from doe_engine.design.stopping import CHECKS
+from doe_engine.grades import RELIABLE, basis, grade, percent, rounded
 from doe_engine.loop.model import Model
-from doe_engine.plugin.derived import predict
+from doe_engine.plugin.derived import moments
 from doe_engine.plugin.protocols import TARGET, Array
 
 Z95 = 1.96
-GRADES = {0.01: "very accurate", 0.05: "accurate", 0.2: "rough", np.inf: "not reliable yet"}
-"""By the highest estimated error, relative to the output's spread."""
 RUNS_PER_INPUT = 3
 """Fewer runs than this can agree with each other and still miss most of the output's shape."""
 LEAST_COVERAGE = 0.8
+_POINTS = 1024
 
 
 @dataclass(frozen=True)
@@ -44,39 +45,38 @@ def judge(model: Model, output: str) -> Verdict:
         remark = f"Too few runs of the target have given it ({len(results)}) to estimate the error."
         return Verdict("too early to judge", False, [remark])
 
-    error, check = model.error(output), model.leave_one_out(output)
-    grade = next(word for limit, word in GRADES.items() if error <= limit)
+    error, check = model.accuracy(output), model.leave_one_out(output)
     covered = int(np.sum(abs(check.actual - check.mean) <= Z95 * check.std))
+    X = draw(model.space, _POINTS, np.random.default_rng(0))
+    mean, variance, noise = moments(model.posterior(output), X)
+    spread, scatter = np.sqrt(mean.var() + variance.mean()), np.sqrt(noise.mean())
+    miss = _size(model, output, error.estimate * spread)
     sentences = [
-        f"Over the domain, a prediction is typically off by about {_typical_miss(model, output, error)}, "
-        f"which is {percent(error)} of the output's spread.",
-        f"Predicted from the other runs, {covered:,} of {len(results):,} fall within their 95% interval.",
+        f"Over the domain, a prediction is typically off by about {miss}, which is {percent(error.estimate)} "
+        f"of the output's spread. It may be as much as {percent(error.high)}.",
+        f"This rests on {basis(error.forecasts, error.checks)}.",
     ]
+    if scatter > error.estimate * spread:
+        sentences.append(f"Single runs scatter by about {_size(model, output, scatter)} more.")
+        if scatter < error.high * spread:
+            sentences.append(
+                "That may be fine detail, and counts as error until a repeated run shows it to be noise."
+            )
+    sentences.append(
+        f"Predicted from the other runs, {covered:,} of {len(results):,} fall within their 95% interval."
+    )
     honest = covered >= LEAST_COVERAGE * len(results)
     if not honest:
         sentences.append("That is too few, so the true error may be larger than this estimate.")
     if np.any(model.history.failed & (model.history.sources == TARGET)):
         sentences.append("The estimate leaves out the regions where runs fail.")
     if stop := model.settings.stop:
-        sentences.append(f"The goal of {percent(stop.error)} is {'' if error <= stop.error else 'not '}met.")
-    return Verdict(grade, honest and error <= 0.05, sentences)
+        met = "not met" if error.high > stop.error else "met" if error.checks >= CHECKS else "not yet proven"
+        sentences.append(f"The goal of {percent(stop.error)} is {met}.")
+    return Verdict(grade(error.high), honest and error.high <= RELIABLE, sentences)
 
 
-def percent(share: float) -> str:
-    return f"{_rounded(100 * share)}%"
-
-
-def _typical_miss(model: Model, output: str, error: float) -> str:
-    X = draw(model.space, 1024, np.random.default_rng(0))
-    mean, variance = predict(model.posterior(output), X)
-    miss = error * np.sqrt(mean.var() + variance.mean())
+def _size(model: Model, output: str, miss: float) -> str:
     if model.settings.outputs[output].scale == "linear":
-        return _rounded(miss)
-    return (
-        f"{percent(np.expm1(miss))} of its value" if miss < 0.5 else f"a factor of {_rounded(np.exp(miss))}"
-    )
-
-
-def _rounded(value: float) -> str:
-    """To two digits, with no exponent where a plain number is as short."""
-    return f"{float(f'{value:.2g}'):g}"
+        return rounded(miss)
+    return f"{percent(np.expm1(miss))} of its value" if miss < 0.5 else f"a factor of {rounded(np.exp(miss))}"

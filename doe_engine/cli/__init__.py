@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from doe_engine.cli import exchange, results, running
+from doe_engine.cli import exchange, results, running, validating
 from doe_engine.errors import DoeError
 
 
@@ -36,6 +36,7 @@ class _Commands(click.Group):
         running.run,
         results.status,
         results.predict,
+        validating.validate,
         results.export,
         exchange.import_runs,
         exchange.queue,

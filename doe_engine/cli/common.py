@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import zipfile
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -9,6 +10,7 @@ import click
 
 if TYPE_CHECKING:
     from doe_engine.loop.campaign import Campaign
+    from doe_engine.loop.model import Model
     from doe_engine.spec.file import CampaignFile
 
 PATH = click.Path(path_type=Path)
@@ -49,6 +51,14 @@ def open_store(store: Path) -> Campaign:
     from doe_engine.loop.campaign import Campaign
 
     return Campaign.open(store_path(store))
+
+
+def open_model(store: Path) -> Model:
+    """A saved model, or that of a campaign."""
+    from doe_engine.loop.model import Model
+
+    is_saved = store.suffix.lower() == ".npz" or zipfile.is_zipfile(store)
+    return Model.load(store) if is_saved else open_store(store).model
 
 
 def declare(file: CampaignFile, **changes: Any) -> Campaign:

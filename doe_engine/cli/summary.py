@@ -6,6 +6,8 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from doe_engine.grades import basis, grade
+
 if TYPE_CHECKING:
     from doe_engine.store.status import Status
 
@@ -13,7 +15,7 @@ if TYPE_CHECKING:
 def summary(status: Status, store: Path) -> str:
     """A few aligned lines."""
     budget = "" if status.budget is None else f" of {status.budget:g}"
-    errors = [f"{name}: {error:.3g} of its spread" for name, error in status.errors.items()]
+    errors = [line for name in status.errors for line in _error_lines(status, name)]
     sources = [f"{name}: {_counts(own)}; cost {own['cost']:g}" for name, own in status.sources.items()]
     sections = {
         "Store": [min(str(store), os.path.relpath(store), key=len)],
@@ -29,6 +31,17 @@ def summary(status: Status, store: Path) -> str:
         for title, lines in sections.items()
         for position, line in enumerate(lines)
     )
+
+
+def _error_lines(status: Status, name: str) -> list[str]:
+    """A store of an earlier release holds no interval until the campaign goes on."""
+    line = f"{name}: {status.errors[name]:.3g} of its spread"
+    if not (found := status.accuracy.get(name)):
+        return [line]
+    return [
+        f"{line} ({found['low']:.2g} to {found['high']:.2g}): {grade(found['high'])}",
+        f"  It rests on {basis(int(found['forecasts']), int(found['checks']))}.",
+    ]
 
 
 def _counts(counts: dict[str, int] | dict[str, float]) -> str:

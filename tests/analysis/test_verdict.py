@@ -31,5 +31,9 @@ def test_the_typical_miss_is_in_the_outputs_units(sampled):
     noise = np.random.default_rng(1).normal(scale=50, size=80)
     campaign = sampled(SQUARE, lambda a, b: 1e3 * (a + b) + noise, 80, stop={"error": 0.01})
     text = " ".join(judge(campaign.model, "y").sentences)
-    assert 35 < float(re.search(r"off by about (\d+)", text)[1]) < 70
+    X = np.random.default_rng(2).random((500, 2))
+    miss = np.sqrt(np.mean((campaign.predict(X).mean - 1e3 * X.sum(axis=1)) ** 2))
+    assert miss / 2 < float(re.search(r"off by about ([\d.]+)", text)[1]) < 2 * miss
+    assert 35 < float(re.search(r"scatter by about (\d+)", text)[1]) < 70
+    assert "rests on the model alone" in text and "until a repeated run" in text
     assert "The goal of 1% is not met." in text

@@ -19,8 +19,9 @@ from doe_engine.analysis.plots.canvas import (
     space_log_ticks,
 )
 from doe_engine.analysis.study import Study, model_of
-from doe_engine.analysis.verdict import Z95, percent, target_results
+from doe_engine.analysis.verdict import Z95, target_results
 from doe_engine.errors import DoeError
+from doe_engine.grades import percent
 from doe_engine.loop.campaign import Campaign
 
 FEWEST_TO_VALIDATE = 3
