@@ -1,7 +1,5 @@
 """Every socket on which a campaign listens, tried without the campaign's key."""
 
-import socket
-import ssl
 import stat
 from contextlib import suppress
 
@@ -12,6 +10,7 @@ from distributed import Security
 from doe_engine.run.clusters import connect as open_cluster
 from doe_engine.spec.cluster import ClusterSpec
 from tests.run.helpers import processes_in, small_campaign
+from tests.run.probe import lets_in
 
 JOB = {"jobqueue": "slurm", "cores": 1, "memory": "1GB", "walltime": "10"}
 
@@ -24,30 +23,6 @@ def listening(processes):
             sockets = process.net_connections("all")
             found |= {s.laddr for s in sockets if s.laddr and (s.status == "LISTEN" or not s.raddr)}
     return found
-
-
-def answers(address, message, context=None):
-    with suppress(OSError), socket.create_connection(address, timeout=5) as plain:
-        channel = context.wrap_socket(plain) if context else plain
-        with channel:
-            channel.sendall(message)
-            # All that a TLS server may say to plain text is an alert, which is a record of type 21.
-            return channel.recv(4096)[:1] not in (b"", b"\x15")
-    return False
-
-
-def unverifying(security=None):
-    context = (
-        security.get_connection_args("client")["ssl_context"] if security else ssl.create_default_context()
-    )
-    context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
-    return context
-
-
-def lets_in(address, security=None):
-    """Whether a server answers HTTP, or greets as dask does, in plain text or over TLS."""
-    requests = (b"GET /health HTTP/1.0\r\n\r\n", bytes(16))
-    return any(answers(address, text, tls) for text in requests for tls in (None, unverifying(security)))
 
 
 def test_the_probe_gets_in_with_the_key_and_at_an_open_scheduler(dask, tmp_path):

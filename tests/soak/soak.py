@@ -1,13 +1,16 @@
-"""Kill a campaign's driver and workers at random moments, and check that nothing is lost.
+"""Kill a campaign's driver, workers and batch jobs at random moments, and check that nothing is lost.
 
     python -m tests.soak.soak --kills 200
 
-Half of the kills hit a driver with its local cluster, and half a driver and the workers of a scheduler
-that stays up. After each one the store must open with every result that it ever showed, each right and
-there once, within the budget. At the end no result was computed twice, and no process is left.
+The kills are shared among three clusters (the local one, a scheduler that stays up, and batch jobs) and
+three simulators that misbehave. After each one the store must open with every result that it ever showed,
+each right and there once, within the budget. Only the runs that give no answer may fail, and they must.
+At the end no result was computed twice, and no process is left.
 """
 
 import argparse
+import itertools
+import json
 import multiprocessing
 import os
 import random
@@ -15,136 +18,178 @@ import signal
 import tempfile
 import time
 from collections import Counter
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
-from doe_engine import Campaign, cli
-from doe_engine.run.workspace import RECEIPT
-from tests.run.helpers import DaskProcesses, eventually, lines, processes_in
+import psutil
 
-CAMPAIGN = """\
-inputs: {x: [0, 1], z: [0, 1]}
-surrogate: stationary
-criterion: variance
-simulator:
-  command: [sh, -c, "echo $DOE_RUN_ID >> ../../calls; sleep 600 & sleep 0.$((DOE_RUN_ID %% 3)); echo {{ x }}"]
-budget: %d
-cluster: %s
-"""
+from doe_engine import cli
+from doe_engine.run.workspace import RECEIPT
+from tests.run.helpers import DaskProcesses, eventually, is_alive, lines, processes_in
+from tests.run.slurm import FakeSlurm
+from tests.soak.study import SIMULATORS, Study
+
 # Drivers are forked from a process that has made the imports, so that the kills fall on their work.
 IMPORTS = ["doe_engine.run", "doe_engine.loop.campaign", "doe_engine.loop.planning", "doe_engine.store.disk"]
+TIMEOUT = 15
+"""Ends the runs that hang, and is far more than the others take on a busy machine."""
 
 
-def drive(folder):
+class Local:
+    """Its worker dies only with the driver."""
+
+    share = 0
+    """How many of the kills hit the cluster and not the driver."""
+
+    def __init__(self, folder, stack):
+        self.settings = {"workers": 3}
+
+
+class Scheduler:
+    share = 0.4
+
+    def __init__(self, folder, stack):
+        folder.mkdir()
+        self.dask = stack.enter_context(DaskProcesses(folder))
+        self.dask.add_worker(threads=2)
+        self.dask.add_worker(threads=2)
+        self.settings = {"scheduler": self.dask.address}
+
+    def strike(self, rng):
+        worker = self.dask.workers.pop(0)
+        worker.kill()
+        worker.wait()
+        self.dask.add_worker(threads=2)
+        return "worker SIGKILL"
+
+
+class Batch:
+    share = 0.7
+
+    def __init__(self, folder, stack):
+        self.slurm = FakeSlurm(folder)
+        os.environ["PATH"] = f"{folder}:{os.environ['PATH']}"
+        self.settings = {"jobqueue": "slurm", "jobs": 3, "cores": 1, "memory": "1GB", "walltime": "1:00:00"}
+        self.settings |= {"nanny": False, "death_timeout": 20}
+
+    def strike(self, rng):
+        jobs = [job for job in self.slurm.jobs if is_alive(job)]
+        if not jobs:
+            return None
+        if rng.random() < 0.5:
+            self.slurm.signal(rng.choice(jobs))
+            return "job SIGKILL"
+        # As at the wall time: SIGTERM for every process of the jobs, in any order, and SIGKILL later.
+        processes = []
+        for job in jobs:
+            with suppress(psutil.NoSuchProcess):
+                processes += [psutil.Process(job), *psutil.Process(job).children(recursive=True)]
+        for process in rng.sample(processes, len(processes)):
+            with suppress(psutil.NoSuchProcess):
+                process.terminate()
+        time.sleep(0.3)
+        for job in jobs:
+            self.slurm.signal(job)
+        return "jobs expire together"
+
+
+def drive(folder, path):
     os.chdir(folder)
+    os.environ["PATH"] = path
     with open("driver.log", "a") as log:
         os.dup2(log.fileno(), 1)
         os.dup2(log.fileno(), 2)
-    cli.main(["run", "campaign.yaml"])
+    cli.main(["run", "campaign.yaml", "--max-failures", "100"])
 
 
 class Soak:
-    def __init__(self, folder, rng, dask=None):
-        self.folder, self.rng, self.dask = folder, rng, dask
-        self.budget, self.driver = 0, None
-        self.seen, self.kills = {}, Counter()
-        folder.mkdir()
+    def __init__(self, study, cluster, rng):
+        self.study, self.cluster, self.rng = study, cluster, rng
+        self.folder, self.driver, self.kills = study.folder, None, Counter()
+
+    @property
+    def starts(self):
+        return len(lines(self.folder / "campaign.runs/calls"))
 
     def kill_something(self):
         """Start a driver if there is none, and strike while it starts, works or ends."""
-        calls = len(lines(self.folder / "calls"))
+        starts, at_cluster = self.starts, self.rng.random() < self.cluster.share
         if self.driver is None:
-            self.start(more=self.rng.randint(2, 8))
-        if self.rng.random() < 0.75:
-            eventually(lambda: len(lines(self.folder / "calls")) > calls or not self.driver.is_alive())
+            self.start(more=self.rng.randint(4, 12))
+        if at_cluster or self.rng.random() < 0.75:
+            eventually(lambda: self.starts > starts or not self.driver.is_alive())
         time.sleep(self.rng.uniform(0, 0.5))
-        self.check_store()
+        self.check()
         if not self.driver.is_alive():
             self.reap(0)
-        elif self.dask and self.rng.random() < 0.4:
-            worker = self.dask.workers.pop(0)
-            worker.kill()
-            worker.wait()
-            self.dask.add_worker(threads=2)
-            self.kills["worker SIGKILL"] += 1
+        elif at_cluster:
+            self.kills.update(filter(None, [self.cluster.strike(self.rng)]))
         else:
             number = signal.SIGKILL if self.rng.random() < 0.8 else signal.SIGTERM
             os.kill(self.driver.pid, number)
             self.reap(0, -number, 128 + number)
             self.kills[f"driver {number.name}"] += 1
-        self.check_store()
+        self.check()
 
     def finish(self):
-        if self.driver:
-            self.driver.join()
-            self.reap(0)
-        self.start(more=1)
+        if self.driver is None:
+            self.start(more=1)
         self.reap(0)
-        runs = self.check_store()
-        assert sum(runs["run_cost"]) == self.budget
-        for status, reason in zip(runs["run_status"], runs["run_reason"], strict=True):
-            assert status in ("done", "cancelled") or reason.startswith("interrupted"), (status, reason)
-        receipts = self.folder.glob(f"campaign.runs/*/{RECEIPT}")
-        finishes = Counter(path.parent.name.partition(".")[0] for path in receipts if path.stat().st_size)
+        self.study.check_finished()
+        receipts = [path for path in self.folder.glob(f"campaign.runs/*/{RECEIPT}") if path.stat().st_size]
+        results = [path for path in receipts if json.loads(path.read_text())["result"]["outputs"]]
+        finishes = Counter(path.parent.name.partition(".")[0] for path in results)
         assert max(finishes.values()) == 1, f"computed twice: {finishes.most_common(3)}"
-        eventually(lambda: not processes_in(self.folder))
-        return f"{dict(self.kills)}: {len(self.seen)} results of {len(lines(self.folder / 'calls'))} starts"
+        return f"{dict(self.kills)}: {len(self.study.seen)} runs of {self.starts} starts"
 
     def start(self, more):
         # The budget stays just ahead of the results, so that many kills fall near its end.
-        self.budget = max(self.budget, len(self.seen) + more)
-        cluster = f"{{scheduler: '{self.dask.address}'}}" if self.dask else "{workers: 3}"
-        (self.folder / "campaign.yaml").write_text(CAMPAIGN % (self.budget, cluster))
-        self.driver = multiprocessing.Process(target=drive, args=[self.folder])
+        self.study.declare(max(self.study.budget, len(self.study.seen) + more), self.cluster.settings)
+        self.driver = multiprocessing.Process(target=drive, args=[self.folder, os.environ["PATH"]])
         self.driver.start()
 
     def reap(self, *codes):
-        self.driver.join()
+        eventually(lambda: not self.driver.is_alive())
         assert self.driver.exitcode in codes, (self.folder / "driver.log").read_text()[-3000:]
         self.driver = None
-        if not self.dask:
+        if not isinstance(self.cluster, Scheduler):
             eventually(lambda: not processes_in(self.folder))
 
-    def check_store(self):
-        if not (self.folder / "calls").exists():
-            return None
-        runs = Campaign.open(self.folder / "campaign.zarr").runs
-        done = runs["run_status"] == "done"
-        points = zip(runs["x"][done], runs["z"][done], strict=True)
-        results = dict(zip(runs["run_id"][done], points, strict=True))
-        assert self.seen.items() <= results.items(), "a result was lost or changed"
-        assert len(set(results.values())) == len(results), "a result is there twice"
-        assert (runs["y"][done] == runs["x"][done]).all(), "a result belongs to another run"
-        assert sum(runs["run_cost"]) <= self.budget, "the budget is overdrawn"
-        self.seen = results
-        return runs
+    def check(self):
+        if self.starts:
+            self.study.check()
 
 
-def endure(soak, kills):
-    try:
+def endure(folder, kind, simulator, kills, rng):
+    with ExitStack() as stack:
+        study = Study(folder / "study", SIMULATORS[simulator] | {"timeout": TIMEOUT})
+        soak = Soak(study, kind(folder / "cluster", stack), rng)
+        stack.callback(lambda: soak.driver and soak.driver.kill())
         while soak.kills.total() < kills:
             soak.kill_something()
-        print(soak.folder.name, soak.finish(), flush=True)
-    finally:
-        if soak.driver:
-            soak.driver.kill()
+        print(folder.name, soak.finish(), flush=True)
+        eventually(lambda: not processes_in(study.folder))
+    return soak.kills
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--kills", type=int, default=200)
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--short", action="store_true", help="give each cluster one simulator, and not all")
+    parser.add_argument("--keep", type=Path, help="work in this new folder, and leave it there")
     arguments = parser.parse_args()
     multiprocessing.set_start_method("forkserver")
     multiprocessing.set_forkserver_preload([*IMPORTS, "doe_plugins", "doe_engine.cli"])
-    rng = random.Random(arguments.seed)
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name).resolve()
-        endure(Soak(folder / "local", rng), arguments.kills // 2)
-        with DaskProcesses(folder) as dask:
-            dask.add_worker(threads=2)
-            dask.add_worker(threads=2)
-            endure(Soak(folder / "scheduler", rng, dask), arguments.kills - arguments.kills // 2)
-    print(f"Nothing was lost in {arguments.kills} kills.")
+    rng, kills = random.Random(arguments.seed), Counter()
+    pairs = list((zip if arguments.short else itertools.product)([Local, Scheduler, Batch], SIMULATORS))
+    with tempfile.TemporaryDirectory() as temporary:
+        root = Path(arguments.keep or temporary).resolve()
+        for done, (kind, simulator) in enumerate(pairs):
+            share = (arguments.kills - kills.total()) // (len(pairs) - done)
+            kills += endure(root / f"{kind.__name__.lower()}-{simulator}", kind, simulator, share, rng)
+        eventually(lambda: not processes_in(root))
+    print(f"Nothing was lost in {kills.total()} kills: {dict(kills)}")
 
 
 if __name__ == "__main__":
