@@ -46,9 +46,12 @@ class Driver:
         self._unstored: dict[Trial, Finished] = {}
         self._reviewed_at = time.monotonic()
         self._earlier_results = campaign.status.counts["done"]
-        self._results = self._results_at_ask = 0
+        self._results = self._queued = 0
+        self._news = self._news_at_ask = 0
+        """Counts results, and whatever else may give an ask more to offer."""
         self._dry = False
-        """Whether the latest ask gave too few. Only a new result can change that."""
+        """Whether the latest ask gave too few. Only news can change that."""
+        self._accurate = False
         self._fault: Exception | None = None
         self._stopped = False
 
@@ -102,9 +105,7 @@ class Driver:
             with self._halting_on_error():
                 pool.count_workers(winding_down=bool(self._fault))
                 while pool.free and pool.queued and not (self._fault or alarm):
-                    trial = pool.start(self._post_end)
-                    self._unstarted.discard(trial.id)
-                    self._watches[trial.source].started(trial.id, time.monotonic())
+                    self._start(pool)
         if self._fault:
             return any(pool.running and pool.slots for pool in self._pools)
         if alarm:  # A run under way may yet succeed and lift it.
@@ -113,6 +114,21 @@ class Driver:
         else:
             self._order()
         return bool(self._asker) or any(pool.running or pool.queued for pool in self._pools)
+
+    def _start(self, pool: Pool) -> None:
+        trial = pool.queued[0]
+        # The store must hold the inputs as the simulator gets them, which a template's format may round.
+        if (inputs := pool.simulators[trial.source].rounding.inputs(trial)) != trial.inputs:
+            if not self._is_pending(trial):
+                pool.queued.popleft()
+                return
+            pool.queued[0] = self._campaign.amend(trial, inputs)
+        pool.start(self._post_end)
+        self._unstarted.discard(trial.id)
+        self._watches[trial.source].started(trial.id, time.monotonic())
+
+    def _is_pending(self, trial: Trial) -> bool:
+        return any(trial.id == pending.id for pending in self._campaign.driven)
 
     def _review(self) -> None:
         """Follow what others do to the store meanwhile: withdraw a trial, tell it, or queue points."""
@@ -123,6 +139,9 @@ class Driver:
             pending = {trial.id for trial in self._campaign.driven}
             for pool in self._pools:
                 pool.keep_only(pending)
+            queued = self._campaign.status.counts["queued"]
+            self._news += queued != self._queued
+            self._queued = queued
 
     def _order(self) -> None:
         """Ask for the trials that the free slots and the reserve lack.
@@ -130,7 +149,7 @@ class Driver:
         The planner picks the sources. Asking only for those whose cluster is idle would spend the budget
         on whichever cluster is quickest, so asking pauses while any cluster has a backlog.
         """
-        if self._asker or (self._dry and self._results == self._results_at_ask):
+        if self._asker or (self._dry and self._news == self._news_at_ask):
             return
         known = self._earlier_results + self._results + sum(pool.running for pool in self._pools)
         reserve = self._pace.reserve(sum(pool.slots for pool in self._pools), known)
@@ -141,7 +160,7 @@ class Driver:
         if (count := min(lacking, room)) > 0:
             # More than are lacking: the reserve drains during the ask, and a batch is cheap by the point.
             count = min(count + reserve // 2, limits.BATCH)
-            self._results_at_ask = self._results
+            self._news_at_ask = self._news
             on_end = partial(self._events.put, self._take_answer)
             self._asker = Asker(self._campaign, count, list(self._pool_of), on_end)
             self._asker.start()
@@ -163,8 +182,11 @@ class Driver:
             self._unstarted.add(trial.id)
         self._pace.asked(answer.seconds)
         self._dry = len(answer.trials) < answer.wanted
-        if self._dry and self._campaign.accurate:
+        accurate = (self._dry or self._accurate) and self._campaign.accurate
+        if accurate and not self._accurate:
             self._refund_reserve()
+            self._news += 1  # The user's own points among them are still wanted, and the next ask gives them.
+        self._accurate = accurate
 
     def _post_end(self, trial: Trial) -> None:
         self._events.put(partial(self._take_outcome, trial))
@@ -183,8 +205,8 @@ class Driver:
             case Interrupted(reason) | Lost(reason) | Obstructed(reason):
                 watch.interrupted(trial.id)
                 pool.forget(trial)
-                if all(trial.id != pending.id for pending in self._campaign.driven):
-                    self._results += 1  # It was settled from outside, which may have freed some budget.
+                if not self._is_pending(trial):
+                    self._news += 1  # It was settled from outside, which may have freed some budget.
                     return
                 pool.queued.appendleft(trial)
                 if isinstance(outcome, Obstructed):
@@ -211,6 +233,7 @@ class Driver:
             logger.info("Run %d %s: %s", trial.id, verdict, result.problem)
         self._unstored.pop(trial, None)
         self._results += 1
+        self._news += 1
         self._pool_of[trial.source].forget(trial)
 
     @contextmanager

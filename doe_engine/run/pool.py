@@ -109,7 +109,7 @@ class Pool:
             self._notice_at = math.inf
             logger.warning(self._cluster.waiting())
 
-    def start(self, on_end: OnEnd) -> Trial:
+    def start(self, on_end: OnEnd) -> None:
         """Start the next queued run. `on_end` is called in another thread."""
         trial = self.queued[0]
         name, simulator = self._name(trial.id), self.simulators[trial.source]
@@ -119,7 +119,6 @@ class Pool:
             if self._cluster.lasting:
                 self._client.publish_dataset(future, name=name, override=True)
         self._follow(self.queued.popleft(), future, on_end)
-        return trial
 
     def outcome(self, trial: Trial) -> Outcome | Lost:
         """How a run ended, which frees its slot."""

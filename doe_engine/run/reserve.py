@@ -92,7 +92,7 @@ class Asker(threading.Thread):
 
 
 def refund(campaign: Driven, trials: Sequence[Trial]) -> None:
-    """Cancel trials that never started. One that cannot be cancelled is left for the next driver."""
+    """Hand back trials that never started. One that cannot be is left for the next driver."""
     for trial in trials:
         with suppress(DoeError):
-            campaign.cancel(trial)
+            campaign.release(trial)

@@ -15,7 +15,7 @@ import numpy as np
 import pytest
 
 from doe_engine import Campaign, DoeError, StoreError
-from doe_engine.run import interruptions, reserve
+from doe_engine.run import driver, interruptions, reserve
 from doe_engine.spec.simulator import SimulatorSpec
 from tests.run.helpers import eventually, lines, small_campaign
 
@@ -108,6 +108,54 @@ def test_the_reserve_is_refunded_once_the_accuracy_is_reached(monkeypatch, tmp_p
     assert campaign.done
     assert campaign.counts["cancelled"] > 0
     assert campaign.spent == len(lines(tmp_path / "calls")) < 100
+
+
+def test_queued_points_are_run_even_once_the_accuracy_is_reached():
+    campaign = small_campaign(500, stop={"error": 0.2})
+    campaign.run(lambda x: x, workers=1)
+    campaign.queue({"x": [0.123, 0.456]})
+    campaign.run(lambda x: x, workers=4)
+    assert {0.123, 0.456} <= set(campaign.runs["y"])
+
+
+def test_a_point_that_is_queued_meanwhile_takes_an_idle_slot(tmp_path, monkeypatch):
+    def first_waits_for_the_queued(x):
+        (tmp_path / str(x)).touch()
+        while not (tmp_path / "0.25").exists():
+            time.sleep(0.01)
+        return x
+
+    def queue_later():
+        eventually((tmp_path / "0.5").exists)
+        time.sleep(0.5)
+        campaign.queue({"x": [0.25]})
+
+    monkeypatch.setattr(driver, "REVIEW_SECONDS", 0.1)
+    campaign = small_campaign(2, candidates={"x": [0.5]})
+    threading.Thread(target=queue_later).start()
+    campaign.run(first_waits_for_the_queued, workers=2, timeout=30, folder=tmp_path / "runs")
+    assert campaign.runs["y"].tolist() == [0.5, 0.25]
+
+
+def test_a_queued_point_that_never_started_goes_back_to_the_queue(monkeypatch):
+    monkeypatch.setattr(reserve.Pace, "reserve", lambda *_: 4)
+    campaign = small_campaign(9)
+    campaign.queue({"x": [0.1, 0.2, 0.3]})
+    with pytest.raises(DoeError, match="Cannot start"):
+        campaign.run(SimulatorSpec(command=["no-such-solver"]), workers=1)
+    assert (campaign.counts["pending"], campaign.counts["queued"]) == (1, 2)
+
+
+def test_a_curve_reaches_the_store_as_the_simulator_gave_it(client):
+    campaign = small_campaign(2, outputs={"v": {"axes": {"t": 3}}})
+    campaign.run(lambda x: {"v": x * np.arange(3) / 7}, client)
+    assert np.array_equal(campaign.runs["v"], campaign.runs["x"][:, None] * np.arange(3) / 7)
+
+
+def test_the_stored_input_is_the_value_that_the_format_wrote(tmp_path):
+    campaign = small_campaign(3)
+    campaign.run(SimulatorSpec(command=["echo", "{{ x:8.2f }}"]), workers=1, folder=tmp_path)
+    assert campaign.runs["x"].tolist() == campaign.runs["y"].tolist()
 
 
 def test_many_instant_runs_are_chosen_in_batches():

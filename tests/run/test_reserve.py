@@ -31,7 +31,7 @@ def test_instant_runs_do_not_spend_a_small_budget_blindly():
 
 def test_trials_that_come_after_the_driver_has_left_are_refunded():
     go, cancelled = threading.Event(), []
-    campaign = SimpleNamespace(ask=lambda *_, driven: go.wait() and ["trial"], cancel=cancelled.append)
+    campaign = SimpleNamespace(ask=lambda *_, driven: go.wait() and ["trial"], release=cancelled.append)
     asker = Asker(campaign, 1, [], lambda: None)
     asker.start()
     asker.dismiss(patience=0)
