@@ -21,6 +21,7 @@ from doe_engine.spec.results import Results, read_result
 from doe_engine.spec.settings import Settings
 from doe_engine.spec.trial import Trial
 from doe_engine.store.records import (
+    ASKED,
     CANCELLED,
     COST,
     DONE,
@@ -255,6 +256,8 @@ class Ledger:
     ) -> None:
         if row[STATUS] != PENDING:
             (row[COST],) = self.layout.costs(row[None])
+        if row[STATUS] == QUEUED:
+            row[ORIGIN] = ASKED
         for field, name, given in ((COST, "cost", cost), (SECONDS, "seconds", seconds)):
             if given is not None:
                 amount = as_number(given)

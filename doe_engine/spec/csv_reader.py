@@ -79,6 +79,7 @@ def read_runs(
         raise sheet.error(
             sheet.header_line, f"No column is named as an output: {', '.join(settings.measured)}."
         )
+    _check_units(sheet, settings, renamed.values())
     statuses = {}
     if "run_status" in sheet.cells:
         sheet.keep([has_ended(status.strip()) for status in sheet.cells["run_status"]])
@@ -98,6 +99,19 @@ def read_runs(
         sources,
         [unguard(reason.strip()) for reason in sheet.cells.get("run_reason", [""] * len(sheet.lines))],
     )
+
+
+def _check_units(sheet: Sheet, settings: Settings, renamed: Collection[str]) -> None:
+    for name in settings.measured:
+        declared = settings.outputs[name].unit
+        found = sheet.unit(name) if name in sheet.cells and name not in renamed else None
+        if declared and found and declared.split() != found.split():
+            raise sheet.error(
+                sheet.header_line,
+                f"This is in {found}, and the output in {declared}. Convert it, or if the two are the same, "
+                f"rename the column to {name!r}.",
+                name,
+            )
 
 
 def _constants(space: Space) -> list[str]:

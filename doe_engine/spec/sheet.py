@@ -26,6 +26,7 @@ DELIMITERS = "\t,;| "
 """The tab is first, so that a file of one column may have decimal commas."""
 OPENING = 130_000
 """Characters in which the header is sought, which is under the csv module's limit for one cell."""
+UNIT = re.compile(r"[(\[]([^()\[\]]*)[)\]]$")
 ENTRY = re.compile(r"\[\s*\w+\s*=")
 """Ends the output's name in a title such as `voltage[time=0.5]`."""
 
@@ -74,6 +75,12 @@ class Sheet:
             except ValueError as error:
                 raise self.error(line, str(error), name) from None
         return values
+
+    def unit(self, name: str) -> str | None:
+        """What a column's title has in brackets after the name."""
+        title = self.header[self._positions[name][0]].strip()
+        found = None if fold(unguard(title)) == fold(name) else UNIT.search(title)
+        return found[1] if found else None
 
     def keep(self, rows: Sequence[bool]) -> None:
         """Forget the other rows."""
@@ -221,7 +228,7 @@ def fold(text: str) -> str:
 
 
 def _without_unit(title: str) -> str:
-    return fold(re.sub(r"[(\[][^()\[\]]*[)\]]$", "", title))
+    return fold(UNIT.sub("", title))
 
 
 def spelling(text: str, names: Collection[str]) -> str | None:

@@ -257,6 +257,7 @@ def test_a_curve_is_read_from_columns_or_from_a_list(tmp_path, text):
         ("v[time=0],v[time=nan]", "1,2", "as finite numbers"),
         ("stress[bar=top]", "1", "Unknown member of bar 'top'"),
         ("v[time=0],v[time=1]", "1,oops", r"line 2: In the column 'v\[time=1\]', 'oops' is not a number"),
+        ("lift (N)", "1", "line 1, column 'lift \\(N\\)': This is in N, and the output in kN"),
         ("v", "1", "line 2, column 'v': Give a list"),
         ("v", '"[1, 2]"', r"line 2.*shape \(2,\), but its axes call for \(4,\)"),
     ],
@@ -264,6 +265,10 @@ def test_a_curve_is_read_from_columns_or_from_a_list(tmp_path, text):
 def test_a_mistake_in_a_file_of_curves_is_named(tmp_path, titles, cells, message):
     with pytest.raises(DoeError, match=message):
         imported(make(), f"a,re,metal,{titles}\n1,1,tin,{cells}\n", tmp_path / "runs.csv")
+
+
+def test_a_title_may_give_the_declared_unit(tmp_path):
+    assert imported(make(), "a,re,metal,Lift [kN]\n1,1,tin,2\n", tmp_path / "runs.csv") == 1
 
 
 def test_choices_that_differ_in_their_spaces_stay_apart(tmp_path):
