@@ -91,7 +91,7 @@ def test_a_missing_or_changed_curve_is_reported(store, damage):
     ],
     ids=["tell", "add and fill", "exclude", "queue", "new output"],
 )
-def test_a_write_that_stops_at_any_step_is_whole_or_absent(original, tmp_path, monkeypatch, operation):
+def test_a_write_that_stops_at_any_step_is_whole_or_absent(original, tmp_path, fail_sync, operation):
     def state(campaign):
         return {
             name: column.tobytes() if column.dtype != object else column.tolist()
@@ -103,13 +103,8 @@ def test_a_write_that_stops_at_any_step_is_whole_or_absent(original, tmp_path, m
     operation(reference)
     after = state(reference)
     for step in itertools.count():
-        campaign, calls = Campaign.open(shutil.copytree(original, tmp_path / str(step))), itertools.count()
-
-        def sync(descriptor, step=step, calls=calls):
-            if next(calls) == step:
-                raise KeyboardInterrupt
-
-        monkeypatch.setattr(os, "fsync", sync)
+        campaign = Campaign.open(shutil.copytree(original, tmp_path / str(step)))
+        fail_sync(step, KeyboardInterrupt)
         try:
             operation(campaign)
             break

@@ -3,7 +3,6 @@
 import errno
 import itertools
 import json
-import os
 import shutil
 from pathlib import Path
 
@@ -68,15 +67,10 @@ def test_it_is_not_migrated_under_a_run_of_the_earlier_release(store):
         assert format_of(store) == 2
 
 
-def test_a_migration_that_stops_at_any_step_loses_nothing(tmp_path, monkeypatch):
+def test_a_migration_that_stops_at_any_step_loses_nothing(tmp_path, fail_sync):
     for step in itertools.count():
-        store, calls = shutil.copytree(ORIGINAL, tmp_path / str(step)), itertools.count()
-
-        def sync(descriptor, step=step, calls=calls):
-            if next(calls) == step:
-                raise KeyboardInterrupt
-
-        monkeypatch.setattr(os, "fsync", sync)
+        store = shutil.copytree(ORIGINAL, tmp_path / str(step))
+        fail_sync(step, KeyboardInterrupt)
         try:
             with Campaign.open(store).driving():
                 break

@@ -215,7 +215,7 @@ def test_a_store_in_a_read_only_folder_can_be_read(store, monkeypatch):
     ids=["tell", "fail", "add", "create"],
 )
 def test_a_write_that_stops_at_any_step_is_whole_or_absent_and_can_be_repeated(
-    original, tmp_path, monkeypatch, operation, fault
+    original, tmp_path, fail_sync, operation, fault
 ):
     def copy(name):
         return Campaign.open(shutil.copytree(original, tmp_path / name / "s.zarr"))
@@ -224,13 +224,8 @@ def test_a_write_that_stops_at_any_step_is_whole_or_absent_and_can_be_repeated(
     before = table(reference)
     operation(reference)
     for step in itertools.count():
-        campaign, calls = copy(str(step)), itertools.count()
-
-        def sync(descriptor, step=step, calls=calls):
-            if next(calls) == step:
-                raise fault
-
-        monkeypatch.setattr(os, "fsync", sync)
+        campaign = copy(str(step))
+        fail_sync(step, fault)
         try:
             operation(campaign)
             break
