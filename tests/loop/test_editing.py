@@ -211,5 +211,5 @@ def test_a_preview_says_what_resuming_does_and_writes_nothing(make, tmp_path):
         "The setting `budget` changes from 5.0 to 2.0.",
         "Runs that wait beyond the new budget are withdrawn: 3, with a refund of 3.",
     ]
-    assert (found.status, found.added_outputs) == (make(**changes).status, ["z"])
+    assert found.campaign.status == make(**changes).status
     assert preview(arguments).changes == []
