@@ -97,8 +97,10 @@ def flag_outliers(parent: Candidate) -> Iterator[Structure]:
     structure = parent.structure
     results = structure.sound.y[parent.suspects].tolist()
     room = 2 * len(structure.runs.y) // RUNS_PER_OUTLIER - len(structure.outliers)
-    if parent.surprises.max() < 2 * np.log(len(results)):
-        return  # No run would gain what flagging it costs.
+    # Normal noise seldom exceeds the first bound. Exact results have heavy tails wherever there is a small
+    # feature, so there a run must hold a good share of the whole misfit, which is n.
+    if parent.surprises.max() < (2 * np.log(len(results)) if is_noisy(parent) else len(results) / 3):
+        return
     for doublings in range(max(room, 0).bit_length()):
         flagged = replace(structure, outliers=(*structure.outliers, *results[: 2**doublings]))
         # A model that had to hold them has short lengths or much noise, which the rest do not need.
