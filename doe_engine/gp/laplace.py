@@ -40,7 +40,10 @@ class LaplaceKriging(Kriging):
         """
         (white, factor), likelihood, process = self._factors, self.likelihood, self.process
         J = -(white.T @ v + (likelihood.trend_basis.T @ white).T @ h)
-        direct = process.kernel.gram(self.of_kernel, X, self.points).jvp(likelihood.alpha)
+        gram = process.kernel.gram(self.of_kernel, X, self.points)
+        direct = gram.jvp(likelihood.alpha)
+        if (scaling := process.prior.where.get("log_variance")) is not None:
+            J[scaling] += process.prior.spread[scaling] * (gram.K @ likelihood.alpha)
         J[: len(self.of_kernel)] += (direct * process.split(process.prior.spread * self._free)[0]).T
         D = solve_lower(factor, J)
         # A linearisation overshoots on a steep front, which moves the response by about its spread at most.

@@ -57,15 +57,16 @@ def test_allowing_for_the_fit_of_theta_only_widens_the_residuals():
     assert (kriging.leave_one_out()[0] / plain > 1).all()
 
 
-@pytest.mark.parametrize("separable", [False, True])
-def test_the_covariance_from_theta_agrees_with_differences_of_the_mean(separable):
-    process = stationary_process("matern52", 2, separable=separable)
+@pytest.mark.parametrize(("separable", "reported"), [(False, None), (True, None), (False, np.full(30, 0.01))])
+def test_the_covariance_from_theta_agrees_with_differences_of_the_mean(separable, reported):
+    process = stationary_process("matern52", 2, separable=separable).given(Y, reported)
+    theta = process.prior.theta(log_rate=THETA[:2], log_nugget=THETA[2])
     means = [
-        [Kriging(process, THETA + s * h, X, Y).at(NEW).mean for h in 1e-6 * np.diag(process.prior.spread)]
+        [Kriging(process, theta + s * h, X, Y).at(NEW).mean for h in 1e-6 * np.diag(process.prior.spread)]
         for s in (1, -1)
     ]
-    J, precision = np.subtract(*means) / 2e-6, process.learn(X, Y, THETA, steps=0).precision
-    plain, whole = (kind(process, THETA, X, Y).at(NEW) for kind in (Kriging, LaplaceKriging))
+    J, precision = np.subtract(*means) / 2e-6, process.learn(X, Y, theta, steps=0).precision
+    plain, whole = (kind(process, theta, X, Y).at(NEW) for kind in (Kriging, LaplaceKriging))
     expected = J.T @ np.linalg.solve(precision, J)
     bound = np.sqrt(1 + expected.diagonal() / Y.var())
     expected /= np.outer(bound, bound)

@@ -12,6 +12,7 @@ from doe_engine.plugin.compose import ScaledBelief, Wrapper
 # Gauss-Hermite quadrature on five nodes is exact for the moments of a fourth power.
 _NODES, _WEIGHTS = np.polynomial.hermite_e.hermegauss(5)
 _WEIGHTS = _WEIGHTS / _WEIGHTS.sum()
+_CLEAR = 5.0  # Standard deviations, over one of which the slope then changes by about a tenth.
 
 
 class BoxCox(NamedTuple):
@@ -27,7 +28,9 @@ class Transform:
 
     def __init__(self, form: BoxCox, runs: Runs) -> None:
         self._power, self._sign, y = form.power, np.sign(form.margin), runs.y
-        self._limit = (y.min() if form.margin > 0 else y.max()) - form.margin * (np.ptp(y) or 1.0)
+        # Reported noise is carried over by the slope at each result, so the limit keeps clear of its reach.
+        reach = 0.0 if runs.noise is None else _CLEAR * np.sqrt(np.nan_to_num(runs.noise))
+        self._limit = self._sign * np.min(self._sign * y - reach) - form.margin * (np.ptp(y) or 1.0)
         self._unit = float(np.exp(np.average(np.log(np.abs(y - self._limit)), weights=runs.observations)))
 
     def forward(self, runs: Runs) -> Runs:
