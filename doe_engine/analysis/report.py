@@ -64,7 +64,8 @@ def write_report(
             f"The report would replace {path}, which is no web page. Give a name that ends in .html."
         )
     model, status, runs = campaign.model, campaign.status, campaign.runs
-    plotted = [model.output_name(name) for name in outputs or model.outputs[:MOST_SECTIONS]]
+    numbers = [name for name in model.outputs if not model.axes(name)]
+    plotted = [model.output_name(name) for name in outputs or numbers[:MOST_SECTIONS]]
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, "templates"),
         autoescape=True,
@@ -76,7 +77,7 @@ def write_report(
         written=datetime.now().astimezone(),
         settings=model.settings,
         status=status,
-        verdicts={name: judge(model, name) for name in model.outputs},
+        verdicts={name: judge(model, name) for name in numbers},
         error_curve=_image(plots.plot_error, campaign) if status.curve else None,
         sections={name: _section(model, name) for name in plotted if len(target_results(model, name))},
         unplotted=len(model.outputs) - len(plotted),
@@ -116,7 +117,7 @@ def _image(plot: Callable[..., Figure], *arguments: object) -> str:
 
 def _extremes(runs: Runs, target: str, output: str) -> dict[str, dict[str, Any]]:
     """The target's runs with the lowest and the highest result."""
-    results = np.where(runs["run_source"] == target, runs[output], np.nan)
+    results = np.where((runs["run_source"] == target) & (runs["run_status"] == "done"), runs[output], np.nan)
     if np.isnan(results).all():
         return {}
     return {"Lowest": _row(runs, np.nanargmin(results)), "Highest": _row(runs, np.nanargmax(results))}
@@ -134,7 +135,7 @@ def _troubles(runs: Runs) -> dict[str, Any]:
 
 
 def _row(runs: Runs, row: Any) -> dict[str, Any]:
-    return {name: column.item(row) for name, column in runs.items()}
+    return {name: column.item(row) for name, column in runs.items() if name not in runs.axes}
 
 
 def _number(value: object) -> str:

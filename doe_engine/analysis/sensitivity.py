@@ -65,7 +65,11 @@ def sobol_indices(study: Study, output: str | None = None, *, seed: int = 0) -> 
     A log-scale output is analysed as its logarithm.
     """
     model = model_of(study)
-    space, posterior, rng = model.space, model.posterior(output), np.random.default_rng(seed)
+    space, posterior, rng = (
+        model.space,
+        model.posterior(model.number_name(output)),
+        np.random.default_rng(seed),
+    )
     if len(space.varying) == 1:
         whole = dict.fromkeys(space.varying, Index(1.0, 1.0, 1.0))
         return Sensitivity(model.output_name(output), whole, whole)

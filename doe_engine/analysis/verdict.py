@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -28,9 +29,10 @@ class Verdict:
 
 
 def target_results(model: Model, output: str) -> Array:
-    """On the scale on which the output is learnt."""
-    results: Array = model.history.Y[model.history.sources == TARGET, model.outputs.index(output)]
-    return results[np.isfinite(results)]
+    """Of the runs that gave it, in the user's units: shape (n, entries)."""
+    results = model.results(output)[model.history.sources == TARGET]
+    results = results.reshape(len(results), math.prod(results.shape[1:]))
+    return np.asarray(results[np.isfinite(results).any(axis=1)])
 
 
 def judge(model: Model, output: str) -> Verdict:

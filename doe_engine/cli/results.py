@@ -57,15 +57,17 @@ def predict(store: Path, points: Path, rename: dict[str, str], decimal: str | No
             "The model extrapolates there. Check their units.",
             err=True,
         )
+    axes: dict[str, Axes] = {}
     for name in model.settings.outputs:
         if name in model.outputs:
             columns[name], columns[f"{name}_std"] = model.predict(table, name)
+            axes |= dict.fromkeys((name, f"{name}_std"), model.axes(name)) if model.axes(name) else {}
         if name in table:
             title = f"{name}_measured"
             while title in (*space.names, *model.settings.outputs):
                 title += "_"
             columns[title] = table[name]
-    _write_table(columns)
+    _write_table(columns, axes)
 
 
 @click.command()
@@ -97,6 +99,7 @@ def plugins() -> None:
     registry, page = Registry(), click.HelpFormatter()
     groups: dict[str, Mapping[str, type[Plugin]]] = {
         "Surrogates": registry.surrogates,
+        "Models of curves and fields": registry.fields,
         "Criteria": registry.criteria,
     }
     for title, known in groups.items():

@@ -4,16 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
 from doe_engine.design.fitting import FittedOutput
+from doe_engine.design.learning import Fits
 from doe_engine.design.problem import Array, History, Indices, Mask, Problem
 from doe_engine.design.sampling import admit, importance, open_points, unused
 from doe_engine.design.survey import Survey
 from doe_engine.plugin.compose import Rescaled, Wrapper, conditioned
+from doe_engine.plugin.fields import defined_mean
 from doe_engine.plugin.protocols import TARGET, Belief, Context, Posterior, Runs, Scorer
+from doe_engine.plugin.quantity import Quantity
 
 NODES = 384
 """Points that a criterion integrates over."""
@@ -64,23 +67,24 @@ def _latest(failed: Mask) -> Mask:
 class _Goal:
     """One output as the criterion sees it: at a spread of one, and knowing of the pending runs."""
 
-    def __init__(self, fitted: FittedOutput, history: History, rng: np.random.Generator) -> None:
-        problem, survey = fitted.problem, fitted.survey
-        X, y = fitted.data[TARGET]
-        shift, unit, output = float(y.mean()), survey.spread, problem.outputs[fitted.output]
+    def __init__(self, fitted: FittedOutput, history: History, fits: Fits, rng: np.random.Generator) -> None:
+        problem, survey, output = fitted.problem, fitted.survey, fitted.results.output
+        X, y = fitted.results.target.X, defined_mean(fitted.results.target.Y, axis=1)
+        shift, unit = float(y.mean()) if len(y) else 0.0, survey.spread
         self.context = Context(
             output.name,
             lambda value: (output.encode(value) - shift) / unit,
             Runs(X, (y - shift) / unit),
             *importance_nodes(survey, NODES, rng),
             history.X[history.pending & (history.sources == TARGET)],
+            outputs=(*(each.name for each in problem.outputs), *problem.formulas),
+            quantity=partial(self._quantity, history.X[:0], history.sources[:0]),
         )
-        self.fitted, self._criterion = fitted, problem.criterion
-        self.gives: Mask = problem.gives[:, fitted.output] & (
-            np.arange(len(problem.costs)) < len(fitted.data)
-        )
+        self.fitted, self._criterion, self._history, self._fits = fitted, problem.criterion, history, fits
+        self.gives = _teaching(fitted)
         # A failed run counts as made, or the variance that it left would draw the next run beside it.
-        rows = (history.pending | _latest(history.failed)) & self.gives[history.sources]
+        self._made = history.pending | _latest(history.failed)
+        rows = self._made & self.gives[history.sources]
         standard = Rescaled(fitted.posterior, shift=shift, unit=unit)
         self._posterior = _Remembering(
             conditioned(standard, history.X[rows], history.sources[rows]), self.context.nodes
@@ -93,20 +97,41 @@ class _Goal:
     def scorer(self, X: Array, sources: Indices) -> Scorer:
         """The gain of a run once these further runs are made, times its chance of giving a result."""
         rows = self.gives[sources]
-        context = replace(self.context, pending=np.concatenate([self.context.pending, X[sources == TARGET]]))
+        pending = np.concatenate([self.context.pending, X[sources == TARGET]])
+        context = replace(self.context, pending=pending, quantity=partial(self._quantity, X, sources))
         gain = self._criterion.scorer(conditioned(self._posterior, X[rows], sources[rows]), context)
         # The variance where runs fail comes to dwarf all the rest, so only a steep power outweighs it.
         return lambda X, source: gain(X, source) * self.fitted.chances[source](X) ** _CAUTION
+
+    def _quantity(self, X: Array, sources: Indices, name: str) -> Quantity:
+        fitted, history = self._fits[name], self._history
+        X, sources = (
+            np.concatenate([history.X[self._made], X]),
+            np.append(history.sources[self._made], sources),
+        )
+        rows = _teaching(fitted)[sources]
+        return fitted.quantity.knowing(X[rows], sources[rows])
+
+
+def _teaching(fitted: FittedOutput) -> Mask:
+    """The sources that its model learns from."""
+    problem, results = fitted.problem, fitted.results
+    return problem.givers(results.output) & (np.arange(len(problem.costs)) < len(results.rows))
 
 
 class Acquisition:
     """Chooses runs one by one, each knowing of those before it."""
 
     def __init__(
-        self, problem: Problem, history: History, outputs: Sequence[FittedOutput], rng: np.random.Generator
+        self,
+        problem: Problem,
+        history: History,
+        outputs: Sequence[FittedOutput],
+        fits: Fits,
+        rng: np.random.Generator,
     ) -> None:
         self._problem, self._history, self._rng = problem, history, rng
-        self._goals = [_Goal(fitted, history, rng) for fitted in outputs]
+        self._goals = [_Goal(fitted, history, fits, rng) for fitted in outputs]
         self._X, self._sources = np.empty((0, problem.domain.dim)), np.empty(0, dtype=np.int64)
         self._screened: dict[int, tuple[Array, Array]] = {}
         self._scorers: list[Scorer] = []

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from doe_engine.design.forecasts import missed
 from doe_engine.design.memory import Forecast, Miss, OutputState
 from doe_engine.design.problem import Array, History
 
@@ -39,9 +40,8 @@ def settle(state: OutputState, history: History, results: Array) -> OutputState:
         for row in np.flatnonzero(history.ids == forecast.run):
             if history.pending[row]:
                 waiting.append(forecast)
-            elif np.isfinite(results[row]) and np.abs(history.X[row] - forecast.x).max() < _SAME_PLACE:
-                squared, kept = (results[row] - forecast.mean) ** 2, {"variance", "noise", "weight"}
-                misses.append(Miss(squared=squared, **forecast.model_dump(include=kept)))
+            elif np.abs(history.X[row] - forecast.x).max() < _SAME_PLACE:
+                misses += filter(None, [missed(forecast, results[row])])
     return state.but(forecasts=waiting, misses=misses[-_MISSES_KEPT:])
 
 

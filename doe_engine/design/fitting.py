@@ -2,74 +2,100 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from doe_engine.design import calibration
 from doe_engine.design.feasibility import Chance, success_chance
-from doe_engine.design.memory import ErrorEstimate, Forecast, OutputState
+from doe_engine.design.forecasts import forecast
+from doe_engine.design.memory import ErrorEstimate, OutputState
 from doe_engine.design.problem import Array, History, Problem
+from doe_engine.design.results import Results
 from doe_engine.design.survey import Survey, survey
 from doe_engine.gp.places import locate
 from doe_engine.gp.threads import one_thread
-from doe_engine.plugin.compose import Rescaled
-from doe_engine.plugin.derived import moments
-from doe_engine.plugin.protocols import TARGET, Data, Parameters, Posterior, Runs
+from doe_engine.plugin.fields import FieldPosterior, defined_mean, spread_entries
+from doe_engine.plugin.formula import formula_of
+from doe_engine.plugin.protocols import TARGET, Posterior
+from doe_engine.plugin.quantity import POOLED_ENTRIES, Quantity
 
-
-def results(problem: Problem, history: History, output: int) -> Data:
-    """What the surrogate sees of one output."""
-    runs = Runs(history.X, history.Y[:, output], history.noise.get(output))
-    sources = len(problem.costs) if problem.surrogate.multi_source else 1
-    return [runs.take(np.isfinite(runs.y) & (history.sources == source)) for source in range(sources)]
+_SPREAD_POINTS = 256  # They give a field's spread within a few percent.
+_UNPROVEN_NOISE = (
+    3  # Times the variance. A repeat is wasted on an exact solver, so noise must first be clear.
+)
 
 
 @dataclass(frozen=True)
 class FittedOutput:
-    """Every part is computed when first needed."""
+    """A measured output or a formula. Every part is computed when first needed."""
 
-    problem: Problem
-    history: History
-    output: int
+    results: Results
     state: OutputState
-    fit: Callable[[Data, Parameters], Posterior]
+    fit: Callable[[Results, OutputState], FieldPosterior]
+    parts: Sequence[FittedOutput]
+    """Of a formula."""
     rng: Callable[[str], np.random.Generator]
     """A stream for each purpose, so that no result depends on which parts were asked for before."""
 
-    @cached_property
-    def data(self) -> Data:
-        return results(self.problem, self.history, self.output)
+    @property
+    def problem(self) -> Problem:
+        return self.results.problem
+
+    @property
+    def history(self) -> History:
+        return self.results.history
 
     @cached_property
-    def raw(self) -> Posterior:
-        """As the surrogate gives it."""
-        assert self.state.parameters is not None
-        return self.fit(self.data, self.state.parameters)
+    def uncalibrated(self) -> Quantity:
+        """As the plugins give it."""
+        results = self.results
+        if results.output.formula:
+            return self._formula([part.uncalibrated for part in self.parts])
+        field, ids = self.fit(results, self.state), self.history.ids[results.rows[TARGET]]
+        return Quantity(field, field.latents, results.target, ids, results.target.Y.shape[1])
 
     @cached_property
     def scale(self) -> calibration.Scale:
         return calibration.scale(self.state.misses)
 
     @cached_property
+    def quantity(self) -> Quantity:
+        """With intervals that its forecasts bear out. A formula that has had none relies on its parts'."""
+        if self.parts and not self.state.misses:
+            return self._formula([part.quantity for part in self.parts])
+        return self.uncalibrated.widened(self.scale.estimate)
+
+    @property
+    def raw(self) -> Posterior:
+        return self.uncalibrated.posterior
+
+    @property
     def posterior(self) -> Posterior:
-        """With intervals that the surrogate's forecasts bear out."""
-        return Rescaled(self.raw, self.scale.estimate)
+        return self.quantity.posterior
 
     @cached_property
     def chances(self) -> list[Chance]:
         """For each source, the probability that a run gives this output."""
-        history, rng = self.history, self.rng("chance")
-        given = np.isfinite(history.Y[:, self.output])
-        ended = [~history.pending & (history.sources == source) for source in range(len(self.data))]
-        return [success_chance(history.X[rows], given[rows], rng) for rows in ended]
+        history, results, rng = self.history, self.results, self.rng("chance")
+        ended = [results.asked & (history.sources == source) for source in range(len(results.rows))]
+        return [success_chance(history.X[rows], results.given[rows], rng) for rows in ended]
 
     @cached_property
     def survey(self) -> Survey:
         with one_thread():
-            return survey(self.posterior, self.problem.domain, self.chances[TARGET], self.rng("survey"))
+            found = survey(self.posterior, self.problem.domain, self.chances[TARGET], self.rng("survey"))
+            if self.quantity.size == 1:
+                return found
+            entries, weights = (
+                spread_entries(self.quantity.size, POOLED_ENTRIES),
+                found.weights[:_SPREAD_POINTS],
+            )
+            means = self.quantity.moments(found.X[:_SPREAD_POINTS], entries)[0]
+        weights = weights / weights.sum()
+        return replace(found, variation=float(defined_mean(weights @ np.square(means - weights @ means))))
 
     @cached_property
     def noise_is_real(self) -> bool | None:
@@ -77,11 +103,12 @@ class FittedOutput:
 
         What a surrogate takes for noise may be detail too fine for the runs, which is error.
         """
-        runs = self.data[TARGET]
-        if runs.noise is not None:
-            return bool(np.nanmax(runs.noise) > 0)
-        twins = locate(runs.X, runs.X)
-        return None if np.array_equal(twins, np.arange(len(twins))) else bool(np.any(runs.y[twins] != runs.y))
+        if (reported := self.results.reported_noise) is not None:
+            return bool(np.nanmax(reported) > 0)
+        X, Y = self.results.target
+        twins = locate(X, X)
+        repeats = np.flatnonzero(twins != np.arange(len(X)))
+        return bool(np.any(np.abs(Y[twins[repeats]] - Y[repeats]) > 0)) if len(repeats) else None
 
     @cached_property
     def error(self) -> ErrorEstimate:
@@ -103,10 +130,20 @@ class FittedOutput:
     @property
     def is_noisy(self) -> bool:
         """Whether noise is, or may be, most of what a new run's result is uncertain by."""
-        return self.noise_is_real is not False and self.survey.mean_noise > self.survey.mean_variance
+        bar = self.survey.mean_variance * (1 if self.noise_is_real else _UNPROVEN_NOISE)
+        return self.noise_is_real is not False and self.survey.mean_noise > bar
 
     def expecting(self, runs: list[int], X: Array, weights: list[float | None]) -> OutputState:
         """Its state, with forecasts of these new target runs, so that each result tests it."""
-        table = zip(runs, X.tolist(), *moments(self.raw, X), weights, strict=True)
-        new = [Forecast(**dict(zip(Forecast.model_fields, row, strict=True))) for row in table]
-        return self.state.but(forecasts=self.state.forecasts + new)
+        return self.state.but(forecasts=self.state.forecasts + forecast(self.uncalibrated, runs, X, weights))
+
+    def _formula(self, parts: Sequence[Quantity]) -> Quantity:
+        results, problem = self.results, self.problem
+        assert results.output.formula
+        heard = [
+            part.only_from(problem.givers(fitted.results.output))
+            for part, fitted in zip(parts, self.parts, strict=True)
+        ]
+        return formula_of(
+            results.output.formula, heard, results.target, self.history.ids[results.rows[TARGET]]
+        )

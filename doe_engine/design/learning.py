@@ -9,12 +9,16 @@ from functools import partial
 import numpy as np
 
 from doe_engine.design.calibration import settle
-from doe_engine.design.fitting import FittedOutput, results
+from doe_engine.design.fitting import FittedOutput
 from doe_engine.design.memory import Memory, OutputState
 from doe_engine.design.problem import History, Problem
+from doe_engine.design.results import Results
 from doe_engine.errors import DoeError
 from doe_engine.gp.threads import one_thread
-from doe_engine.plugin.protocols import TARGET, Data, Parameters, Posterior
+from doe_engine.plugin.fields import FieldPosterior
+from doe_engine.plugin.hooks import Plugin
+from doe_engine.plugin.protocols import TARGET, Parameters
+from doe_engine.plugin.quantity import Number
 
 _GROWTH = 1 / 12  # Of the target's results. Fewer new ones move the parameters by far less than their doubt.
 _CHEAP_GROWTH = 1 / 5  # A cheap source has many more, and each matters less.
@@ -39,57 +43,90 @@ def is_due(state: OutputState, counts: list[int]) -> bool:
     return new > patience or any(abs(now - old) > old * _CHEAP_GROWTH for old, now in cheap)
 
 
-def _key(data: Data, parameters: Parameters | None) -> object:
-    return parameters, [
-        column.tobytes() for runs in data for column in (*runs, runs.noise) if column is not None
-    ]
+def _key(results: Results, parameters: Parameters | None) -> object:
+    if results.output.shape:
+        data = results.field_data
+        return parameters, [(X.tobytes(), zlib.crc32(Y.data)) for X, Y in data.runs]
+    columns = (column for runs in results.data for column in (*runs, runs.noise, runs.gradients))
+    return parameters, [column.tobytes() for column in columns if column is not None]
 
 
 class Learner:
-    """Learns and fits each output. What it keeps only saves time, and never changes a result."""
+    """Learns and fits each measured output. What it keeps only saves time, and never changes a result."""
 
     def __init__(self, problem: Problem) -> None:
-        self._problem = problem
-        self._learnt: dict[int, tuple[object, Parameters]] = {}
-        self._latest: tuple[object, Posterior] | None = None
+        self.problem = problem
+        self._learnt: dict[str, tuple[object, Parameters]] = {}
+        self._latest: tuple[object, FieldPosterior] | None = None
 
-    def fit(self, history: History, memory: Memory, output: int, *, thrifty: bool = False) -> FittedOutput:
-        """Learn from every result, or if `thrifty`, only once enough of them are new."""
-        problem = self._problem
-        name, data = problem.outputs[output].name, results(problem, history, output)
-        counts = [len(runs.y) for runs in data]
-        if not counts[TARGET]:
-            raise DoeError(f"The target has no result for {name!r} yet. Tell or add at least one run of it.")
-        state = settle(memory.outputs.get(name, OutputState()), history, history.Y[:, output])
-        if is_due(state, counts) if thrifty else state.counts != counts:
-            key = _key(data, state.parameters)
-            learnt = self._learnt.get(output)
-            if not learnt or learnt[0] != key:
-                with one_thread():
-                    rng = stream(problem.seed, sum(counts), "learn")
-                    parameters = problem.surrogate.learn(data, state.parameters, rng)
-                learnt = self._learnt[output] = key, self._as_stored(parameters)
-            state = state.but(parameters=learnt[1], counts=counts)
-        return self.restore(history, state, output)
+    def learn(self, results: Results, state: OutputState) -> OutputState:
+        """The state once it has learnt from all these results."""
+        output, key = results.output, _key(results, state.parameters)
+        learnt = self._learnt.get(output.name)
+        if not learnt or learnt[0] != key:
+            rng, plugin = stream(self.problem.seed, sum(results.counts), "learn"), self.problem.surrogate
+            with one_thread():
+                if output.model:
+                    parameters = output.model.learn(results.field_data, state.parameters, rng)
+                else:
+                    parameters = plugin.learn(results.data, state.parameters, rng)
+            learnt = self._learnt[output.name] = key, _as_stored(parameters, output.model or plugin)
+        return state.but(parameters=learnt[1], counts=results.counts)
 
-    def restore(self, history: History, state: OutputState, output: int) -> FittedOutput:
-        """The model at a stored state, with no learning."""
-        rng = partial(stream, self._problem.seed, len(history.ids))
-        return FittedOutput(self._problem, history, output, state, self._posterior, rng)
-
-    def _posterior(self, data: Data, parameters: Parameters) -> Posterior:
+    def fit(self, results: Results, state: OutputState) -> FieldPosterior:
         """Asks and predictions often follow each other with no new result between them."""
-        key, latest = _key(data, parameters), self._latest
+        assert state.parameters is not None
+        model, latest = results.output.model, self._latest
+        key = results.output.name, _key(results, state.parameters)
         if not latest or latest[0] != key:
             with one_thread():
-                latest = self._latest = key, self._problem.surrogate.fit(data, parameters)
+                if model:
+                    field = model.fit(results.field_data, state.parameters)
+                else:
+                    field = Number(self.problem.surrogate.fit(results.data, state.parameters))
+            latest = self._latest = key, field
         return latest[1]
 
-    def _as_stored(self, parameters: Parameters) -> Parameters:
-        """Through JSON and back, so that a surrogate sees the same data whether or not it was reopened."""
-        try:
-            stored: Parameters = json.loads(json.dumps(parameters, allow_nan=False))
-        except (TypeError, ValueError) as error:
-            name = self._problem.surrogate.name
-            raise DoeError(f"The surrogate {name!r} must learn finite JSON data: {error}.") from None
-        return stored
+
+class Fits:
+    """The model of any output or expression at one moment. Each is made once, when it is first wanted.
+
+    They learn from every result, or if `thrifty`, only once enough of them are new.
+    """
+
+    def __init__(self, learner: Learner, history: History, memory: Memory, *, thrifty: bool) -> None:
+        self._learner, self._history, self._memory, self._thrifty = learner, history, memory, thrifty
+        self._results: dict[str, Results] = {}
+        self.made: dict[str, FittedOutput] = {}
+
+    def results(self, name: str) -> Results:
+        if name not in self._results:
+            output = self._learner.problem.output(name)
+            parts = [self.results(part) for part in output.parts]
+            self._results[name] = Results(self._learner.problem, self._history, output, parts)
+        return self._results[name]
+
+    def __getitem__(self, name: str) -> FittedOutput:
+        if name not in self.made:
+            results, learner = self.results(name), self._learner
+            parts, counts = [self[part] for part in results.output.parts], results.counts
+            state = settle(self._memory.outputs.get(name, OutputState()), self._history, results.values)
+            if not results.output.formula:
+                if not counts[TARGET]:
+                    raise DoeError(
+                        f"The target has no result for {name!r} yet. Tell or add at least one run of it."
+                    )
+                if is_due(state, counts) if self._thrifty else state.counts != counts:
+                    state = learner.learn(results, state)
+            rng = partial(stream, learner.problem.seed, len(self._history.ids))
+            self.made[name] = FittedOutput(results, state, learner.fit, parts, rng)
+        return self.made[name]
+
+
+def _as_stored(parameters: Parameters, plugin: Plugin) -> Parameters:
+    """Through JSON and back, so that a plugin sees the same data whether or not it was reopened."""
+    try:
+        stored: Parameters = json.loads(json.dumps(parameters, allow_nan=False))
+    except (TypeError, ValueError) as error:
+        raise DoeError(f"The surrogate {plugin.name!r} must learn finite JSON data: {error}.") from None
+    return stored

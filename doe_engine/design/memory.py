@@ -21,7 +21,8 @@ class Forecast(Remembered):
 
     run: int
     x: list[float]
-    mean: float
+    sums: list[tuple[int, float, float]]
+    """Of the mean's entries, as `forecasts` folds them: each one's place, value and share of the variance."""
     variance: float
     noise: float
     weight: float | None = None

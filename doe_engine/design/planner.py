@@ -10,9 +10,9 @@ from doe_engine.design.allocation import next_choice
 from doe_engine.design.feasibility import success_chance
 from doe_engine.design.fitting import FittedOutput
 from doe_engine.design.initial import first_sizes
-from doe_engine.design.learning import Learner, stream
-from doe_engine.design.memory import ErrorEstimate, Memory, OutputState, Plan
-from doe_engine.design.problem import Array, History, Indices, Mask, Problem, Proposal
+from doe_engine.design.learning import Fits, Learner, stream
+from doe_engine.design.memory import ErrorEstimate, Memory, Plan
+from doe_engine.design.problem import Array, History, Mask, Problem, Proposal
 from doe_engine.design.sampling import fill, open_points, unused
 from doe_engine.design.selection import Selection, affordable
 from doe_engine.gp.threads import one_thread
@@ -27,21 +27,18 @@ _POOL = 1024  # The even sample that a space-filling design is chosen from, an e
 class Planner:
     def __init__(self, problem: Problem) -> None:
         self._problem, self._learner = problem, Learner(problem)
-        self._names = [output.name for output in problem.outputs]
-        self._served = list(problem.criterion.outputs(self._names))
 
-    def model(self, history: History, memory: Memory, output: int) -> FittedOutput:
-        """An output's model, learnt from every result, or as it was when check runs proved it."""
-        return self._learner.fit(history, memory, output, thrifty=self.accurate(memory))
-
-    def restore(self, history: History, state: OutputState, output: int) -> FittedOutput:
-        """An output's model at a saved state."""
-        return self._learner.restore(history, state, output)
+    def models(self, history: History, memory: Memory, *, saved: bool = False) -> Fits:
+        """Learnt from every result, or as they were when check runs proved them or when they were `saved`."""
+        return Fits(self._learner, history, memory, thrifty=saved or self.accurate(memory))
 
     def assess(self, history: History, memory: Memory) -> dict[str, ErrorEstimate]:
         """The estimated error of each output that the target has a result for."""
-        known = np.flatnonzero(self._result_counts(history)[TARGET])
-        return {self._names[output]: self.model(history, memory, int(output)).error for output in known}
+        problem, fits = self._problem, self.models(history, memory)
+        names = dict.fromkeys(
+            [*(output.name for output in problem.outputs), *problem.formulas, *problem.served]
+        )
+        return {name: fits[name].error for name in names if fits.results(name).counts[TARGET]}
 
     def accurate(self, memory: Memory) -> bool:
         """Whether the error that `stop` asks for has been proven."""
@@ -84,10 +81,9 @@ class Planner:
         sizes = first_sizes(self._problem)
         for source in np.flatnonzero(sizes):
             self._spread(selection, int(source), sizes[source] - np.sum(history.sources == source), rng)
-        counts = self._result_counts(history)[TARGET]
-        ready = [
-            name for name in self._served if counts[self._names.index(name)] >= max(2, sizes[TARGET] // 2)
-        ]
+        results = self.models(history, memory).results
+        least = max(2, sizes[TARGET] // 2)
+        ready = [name for name in self._problem.served if results(name).counts[TARGET] >= least]
         if not ready:
             self._spread(selection, TARGET, selection.room, rng)
             return memory
@@ -95,23 +91,22 @@ class Planner:
         if not selection.room:
             return memory
 
-        outputs = self._fit(progress.focus(ready, memory), selection.history, memory)
+        fits = Fits(self._learner, selection.history, memory, thrifty=True)
+        outputs = {name: fits[name] for name in progress.focus(ready, memory)}
         steering, memory = list(outputs.values()), self._record(history, memory, outputs)
         if self._is_promising(memory):  # Any output may fail the check, so each needs its forecasts.
-            outputs |= self._fit([name for name in ready if name not in outputs], selection.history, memory)
+            outputs |= {name: fits[name] for name in ready}
             memory = self._record(history, memory, outputs)
         if self._is_promising(memory):
             memory = self._check(selection, list(outputs.values()), memory, rng)
         if not self.accurate(memory):
-            memory = memory.but(plan=self._acquire(selection, steering, rng) if selection.room else None)
+            memory = memory.but(
+                plan=self._acquire(selection, steering, fits, rng) if selection.room else None
+            )
         new = np.flatnonzero(selection.sources == TARGET)
         runs = (first_id + new).tolist(), selection.X[new], [selection.weights[at] for at in new]
-        return memory.but(outputs=memory.outputs | {name: outputs[name].expecting(*runs) for name in outputs})
-
-    def _fit(self, names: list[str], history: History, memory: Memory) -> dict[str, FittedOutput]:
-        return {
-            name: self._learner.fit(history, memory, self._names.index(name), thrifty=True) for name in names
-        }
+        states = {name: fitted.expecting(*runs) for name, fitted in fits.made.items()}
+        return memory.but(outputs=memory.outputs | states)
 
     def _record(self, history: History, memory: Memory, outputs: dict[str, FittedOutput]) -> Memory:
         finished = history.spent - float(self._problem.costs[history.sources[history.pending]].sum())
@@ -120,7 +115,8 @@ class Planner:
 
     def _is_promising(self, memory: Memory) -> bool:
         goal, errors = self._problem.stop_error, memory.errors
-        return goal is not None and all(name in errors and errors[name].high <= goal for name in self._served)
+        served = self._problem.served
+        return goal is not None and all(name in errors and errors[name].high <= goal for name in served)
 
     def _check(
         self, selection: Selection, outputs: list[FittedOutput], memory: Memory, rng: np.random.Generator
@@ -176,16 +172,20 @@ class Planner:
                 selection.add(point[0], source)
         return memory.but(plan=Plan(counts=_counts(selection.history), runs=runs))
 
-    def _acquire(self, selection: Selection, outputs: list[FittedOutput], rng: np.random.Generator) -> Plan:
+    def _acquire(
+        self, selection: Selection, outputs: list[FittedOutput], fits: Fits, rng: np.random.Generator
+    ) -> Plan:
         """Fill the selection by the criterion, and return further runs for the next asks.
 
         Where a source has many results, one more changes little, and choosing ahead saves most fits.
         """
         problem, history = self._problem, selection.history
-        acquisition = Acquisition(problem, history, outputs, rng)
+        acquisition = Acquisition(problem, history, outputs, fits, rng)
         while selection.room and (choice := next_choice(acquisition, selection.usable)):
             selection.add(acquisition.take(choice), choice.source)
-        counts = self._result_counts(history).max(axis=1)
+        counts = np.bincount(
+            history.sources[~history.pending & ~history.failed], minlength=len(problem.costs)
+        )
         spare = (counts * _AHEAD).astype(int) - np.bincount(selection.sources, minlength=len(counts))
         spare[TARGET] = spare[TARGET] // 2 * (counts[TARGET] >= _SLOW_FIT)
         ahead = Selection(problem, selection.history, 0, selection.usable & (problem.domain.finite is None))
@@ -197,11 +197,6 @@ class Planner:
             spare[choice.source] -= 1
         runs = list(zip(ahead.sources.tolist(), ahead.X.tolist(), strict=True))
         return Plan(counts=_counts(selection.history), runs=runs)
-
-    def _result_counts(self, history: History) -> Indices:
-        """Shape (sources, outputs)."""
-        given = np.isfinite(history.Y)
-        return np.array([given[history.sources == s].sum(axis=0) for s in range(len(self._problem.costs))])
 
 
 def _add_all(selection: Selection, X: Array, source: int) -> None:

@@ -4,13 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Protocol
+
+import numpy as np
 
 from doe_engine.design.memory import Memory
 from doe_engine.gp.arrays import Array as Array
 from doe_engine.gp.arrays import Indices as Indices
 from doe_engine.gp.arrays import Mask as Mask
-from doe_engine.plugin.hooks import CriterionPlugin, SurrogatePlugin
+from doe_engine.plugin.formula import Function
+from doe_engine.plugin.hooks import CriterionPlugin, FieldPlugin, SurrogatePlugin
 
 
 class Domain(Protocol):
@@ -31,13 +35,21 @@ class Domain(Protocol):
         """Which of these snapped points meet the constraints."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Output:
-    """A learnt output."""
+    """A learnt output, or a formula of some."""
 
     name: str
     encode: Callable[[float], float]
-    """From the user's units to the scale of `History.Y`."""
+    """From the user's units to the scale on which it is learnt."""
+    shape: tuple[int, ...] = ()
+    coordinates: tuple[Array | None, ...] = ()
+    """Of each axis, or None for members that have no order."""
+    model: FieldPlugin | None = None
+    """Of a measured output with axes."""
+    formula: Function | None = None
+    parts: tuple[str, ...] = ()
+    """The measured outputs that the formula takes."""
 
 
 @dataclass(frozen=True)
@@ -46,6 +58,7 @@ class Problem:
 
     domain: Domain
     outputs: tuple[Output, ...]
+    """The measured ones: those of `History.Y`, then those of `History.fields`."""
     costs: Array
     """Shape (sources,)."""
     gives: Mask
@@ -55,7 +68,25 @@ class Problem:
     seed: int
     budget: float
     """Infinite where there is no limit."""
-    stop_error: float | None = None
+    stop_error: float | None
+    served: tuple[str, ...]
+    """The outputs or expressions that the runs are chosen for."""
+    formulas: tuple[str, ...]
+    """The names of the declared ones."""
+    express: Callable[[str], Output]
+    """From one of those names, or from any expression, to a formula."""
+
+    def output(self, name: str) -> Output:
+        return self._by_name.get(name) or self.express(name)
+
+    def givers(self, output: Output) -> Mask:
+        """The sources that give an output, or any part of a formula."""
+        wanted = [each is output or each.name in output.parts for each in self.outputs]
+        return np.asarray(self.gives[:, wanted].any(axis=1))
+
+    @cached_property
+    def _by_name(self) -> dict[str, Output]:
+        return {output.name: output for output in self.outputs}
 
 
 @dataclass(frozen=True)
@@ -77,7 +108,12 @@ class History:
     gradients: Mapping[int, Array] = field(default_factory=dict)
     """By column of `Y` that has a gradient, its derivatives (n, dim) by the cube's columns, or NaN."""
     fields: Mapping[str, Array] = field(default_factory=dict)
-    """By learnt output with axes, its flattened values (n, values) on the learnt scale, or NaN."""
+    """By learnt output with axes, its flattened values (n, values) on the learnt scale, or NaN.
+
+    They may lack the rows of the last runs, if those are pending.
+    """
+    since: Mapping[str, int] = field(default_factory=dict)
+    """By output that was added later, the id of the first run that was asked for it."""
 
 
 @dataclass(frozen=True)

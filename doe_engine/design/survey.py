@@ -33,6 +33,8 @@ class Survey:
     mean: Array
     variance: Array
     noise: Array
+    variation: float | None = None
+    """Of a curve, whose `mean` is pooled: the variance over the domain of its entries' means, on average."""
 
     @property
     def mean_variance(self) -> float:
@@ -46,7 +48,8 @@ class Survey:
     def spread(self) -> float:
         """The noise-free output's standard deviation over the domain."""
         predicted = self.weights @ (self.mean - self.weights @ self.mean) ** 2
-        return float(np.sqrt(predicted + self.mean_variance or self.mean_noise)) or 1.0
+        variation = float(predicted) if self.variation is None else self.variation
+        return float(np.sqrt(variation + self.mean_variance or self.mean_noise)) or 1.0
 
 
 def survey(posterior: Posterior, domain: Domain, success: Chance, rng: np.random.Generator) -> Survey:
@@ -57,7 +60,13 @@ def survey(posterior: Posterior, domain: Domain, success: Chance, rng: np.random
     weights[even] = max(len(even) / _POINTS, 1)
     rows = np.append(np.flatnonzero(near), even[:_POINTS])
     X, weights, chance = X[rows], weights[rows], success(X[rows])
-    return Survey(X, weights * chance / (weights @ chance), chance, *moments(posterior, X))
+    table = np.array(moments(posterior, X))
+    # A formula may have no value in part of the domain. If it has none at all, it is wholly unknown.
+    if not (defined := np.isfinite(table[0])).any():
+        table[:2], defined = [[0], [1]], ~defined
+    X, weights, chance = X[defined], weights[defined], chance[defined]
+    mean, variance, noise = table[:, defined]
+    return Survey(X, weights * chance / (weights @ chance), chance, mean, variance, noise)
 
 
 def gathered(X: Array, jumps: Sequence[Field], domain: Domain) -> tuple[Array, Array, Mask]:

@@ -3,24 +3,30 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import ndtr, ndtri
 
 from doe_engine.design.fitting import FittedOutput
-from doe_engine.design.memory import ErrorEstimate, OutputState
+from doe_engine.design.memory import ErrorEstimate
 from doe_engine.design.problem import Indices
-from doe_engine.errors import DoeError, unknown
+from doe_engine.design.results import Results
+from doe_engine.errors import DoeError
 from doe_engine.gp.threads import one_thread
 from doe_engine.loop.explanation import Explanation, Suspect, locate, suspect_rows
 from doe_engine.loop.model_file import read_model, write_model
+from doe_engine.loop.quantities import axes_of, declaration
 from doe_engine.loop.snapshot import Snapshot
-from doe_engine.plugin import derived
+from doe_engine.plugin import derived, tails
 from doe_engine.plugin.protocols import TARGET, Array, Posterior
+from doe_engine.plugin.quantity import Quantity
 from doe_engine.spec import limits
+from doe_engine.spec.axes import Axes
 from doe_engine.spec.inputs import Continuous
+from doe_engine.spec.outputs import Output
 
 BLOCK = 8192
 """Points that are put in the cube at a time."""
@@ -45,44 +51,53 @@ class LeaveOneOut(NamedTuple):
 class Model:
     """What a campaign had learnt at one moment. Each output is fitted when it is first used.
 
-    X is an (m, inputs) array or named columns. With several learnt outputs, name one with `output`.
+    X is an (m, inputs) array or named columns. With several predicted outputs, name one with `output`, which
+    may also be any expression of the inputs and outputs. Results gain the dimensions of the output's axes.
     """
 
-    def __init__(self, snapshot: Snapshot, states: Mapping[str, OutputState] | None = None) -> None:
+    def __init__(self, snapshot: Snapshot, *, saved: bool = False) -> None:
         self.settings = snapshot.settings
         self.space = snapshot.settings.space
-        self.outputs = snapshot.settings.learnt
+        self.outputs = snapshot.settings.predicted
         self.sources = snapshot.settings.source_names
         self.history = snapshot.history
         """The runs behind the model, in the unit cube."""
         self._snapshot = snapshot
-        self._states = states or {}
-        self._fits: dict[str, FittedOutput] = {}
+        self._fits = snapshot.planner.models(snapshot.history, snapshot.memory, saved=saved)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str], *, plugins: Iterable[object] = ()) -> Model:
         """Read what `save` wrote. The file holds only numbers and JSON."""
-        return cls(*read_model(path, plugins))
+        return cls(read_model(path, plugins), saved=True)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model to one file, with every output that has a result."""
-        states = {name: self._fit(name).state for name in self.outputs if len(self._target_runs(name))}
-        if not states:
+        known = [name for name in self.outputs if self._fits.results(name).counts[TARGET]]
+        if not known:
             raise DoeError("The target has no result yet, so there is no model to save.")
+        states = self._snapshot.memory.outputs | {name: self._fit(name).state for name in known}
         write_model(path, self._snapshot, states)
 
     def output_name(self, output: str | None = None) -> str:
-        """Check an output's name, which may be left out where only one is learnt."""
+        """Check an output's name or an expression. It may be left out where only one output is predicted."""
         if output is None and len(self.outputs) > 1:
             raise DoeError(f"Say which output with output=. Choose from: {', '.join(self.outputs)}.")
-        if output is None or output in self.outputs:
-            return output or self.outputs[0]
-        if output in self.settings.outputs:
-            raise DoeError(f"The output {output!r} is only recorded. Declare it with `learn: true`.")
-        raise DoeError(unknown("output", output, self.outputs))
+        return self.outputs[0] if output is None else self._fits.results(output).output.name
+
+    def axes(self, output: str | None = None) -> Axes:
+        """By name. One number has none."""
+        return axes_of(self.settings, self.output_name(output))
+
+    def results(self, output: str | None = None) -> Array:
+        """What each run of `history` gave, in the user's units: shape (n, *axes), with NaN for none."""
+        return self._declared(output).decode(self._shaped(output, self._results(output).values))
+
+    def quantity(self, output: str | None = None) -> Quantity:
+        """Its moments and joint draws over the unit cube. They are the logarithm's for a log-scale output."""
+        return self._fit(output).quantity
 
     def posterior(self, output: str | None = None) -> Posterior:
-        """The posterior over the unit cube, which is that of the logarithm for a log-scale output."""
+        """The same as one normal number at each point. That of a curve is pooled over its entries."""
         return self._fit(output).posterior
 
     def error(self, output: str | None = None) -> float:
@@ -94,44 +109,43 @@ class Model:
         return self._fit(output).error
 
     def predict(self, X: Any, output: str | None = None) -> Prediction:
-        """The target's output, shape (m,). For a log-scale output, `mean` is the median."""
+        """The target's output, shape (m, *axes). For a log-scale output, `mean` is the median."""
         return self._in_units(output, *self._moments(X, output))
 
     def quantile(self, X: Any, level: float, output: str | None = None) -> Array:
-        """The value that the target's output stays below with probability `level`, shape (m,)."""
+        """The value that the target's output stays below with probability `level`, shape (m, *axes)."""
         if not 0 < level < 1:
             raise DoeError(f"The level must lie between 0 and 1, not {level!r}.")
+        if self._results(output).output.formula:
+            return self._declared(output).decode(self._of_draws(X, output, partial(tails.quantile, level)))
         mean, variance = self._moments(X, output)
-        return self.settings.outputs[self.output_name(output)].decode(mean + ndtri(level) * np.sqrt(variance))
+        return self._declared(output).decode(mean + ndtri(level) * np.sqrt(variance))
 
     def probability(
         self, X: Any, output: str | None = None, *, above: float | None = None, below: float | None = None
     ) -> Array:
-        """That the target's output lies above one threshold, below one, or between two. Shape (m,)."""
+        """That the target's output lies above one threshold, below one, or between two. Shape (m, *axes)."""
         if above is None and below is None:
             raise DoeError("Give a threshold with above=, below= or both.")
-        encode = self.settings.outputs[self.output_name(output)].encode_one
-        mean, variance = self._moments(X, output)
-        std = np.sqrt(variance).clip(min=1e-150)
-        over = 1.0 if above is None else ndtr((mean - encode(above)) / std)
-        under = 1.0 if below is None else ndtr((encode(below) - mean) / std)
+        over = 1.0 if above is None else ndtr(-self._normal_score(X, output, above))
+        under = 1.0 if below is None else ndtr(self._normal_score(X, output, below))
         # Taking the complement of the likelier event keeps the digits of a small probability.
         return np.asarray(np.minimum(over, under) - (1 - np.maximum(over, under))).clip(min=0)
 
     def sample(self, X: Any, count: int = 1, output: str | None = None, *, seed: int | None = None) -> Array:
-        """Joint draws of the target's output, shape (count, m)."""
-        cube, posterior = self.space.encode(self.space.values(X)), self.posterior(output)
+        """Joint draws of the target's output, shape (count, m, *axes)."""
+        cube, quantity = self._cube(X), self.quantity(output)
         if len(cube) > limits.JOINT_POINTS or count < 1:
             raise DoeError(
                 f"Give at least 1 draw at up to {limits.JOINT_POINTS:,} points, not {count} at {len(cube):,}."
             )
         with one_thread():
-            draws = derived.sample(posterior, cube, count, np.random.default_rng(seed))
-        return self.settings.outputs[self.output_name(output)].decode(draws)
+            draws = quantity.sample(cube, count, np.random.default_rng(seed))
+        return self._declared(output).decode(self._shaped(output, draws))
 
     def gradient(self, X: Any, output: str | None = None) -> Prediction:
         """The derivatives of `predict`, shape (m, inputs), with NaN for choices and constants."""
-        values, posterior = self.space.values(X), self.posterior(output)
+        values, posterior = self.space.values(X), self.posterior(self.number_name(output))
         mean, variance = np.full((2, *values.shape), np.nan)
         for rows in _blocks(len(values)):
             with one_thread():
@@ -149,15 +163,14 @@ class Model:
 
     def leave_one_out(self, output: str | None = None) -> LeaveOneOut:
         """How well each target run is predicted by the others."""
-        name = self.output_name(output)
-        runs = self._target_runs(name)
-        results = self.history.Y[runs, self.outputs.index(name)]
+        quantity = self.quantity(output)
         with one_thread():
-            residuals, variance = self.posterior(name).leave_one_out()
-        actual = self.settings.outputs[name].decode(results)
-        return LeaveOneOut(
-            self.history.ids[runs], actual, *self._in_units(name, results - residuals, variance)
+            residuals, variance = quantity.field.leave_one_out()
+        results, residuals, variance = (
+            self._shaped(output, a) for a in (quantity.runs.Y, residuals, variance)
         )
+        actual = self._declared(output).decode(results)
+        return LeaveOneOut(quantity.ids, actual, *self._in_units(output, results - residuals, variance))
 
     def trust(self, X: Any, output: str | None = None) -> dict[str, Array]:
         """Each source's share in the prediction at X. The target's is what no cheap source explains."""
@@ -184,43 +197,75 @@ class Model:
             fronts=tuple(place for place in places if place),
             contributions={source: float(shares.get(source, 0)) for source in self.sources},
             suspects=self.suspects(output),
+            contradicted=tuple(
+                name for name in self.space.varying if self.space.slices[name].start in findings.contradicted
+            ),
         )
 
     def suspects(self, output: str | None = None) -> tuple[Suspect, ...]:
         """The runs that the others contradict most, as a mistyped result or a solver's glitch would be."""
-        fitted, check = self._fit(output), self.leave_one_out(output)
+        if self.axes(output) or self._results(output).output.formula:
+            return ()
+        quantity, check = self.quantity(output), self.leave_one_out(output)
         with one_thread():
-            rows = suspect_rows(fitted.data[TARGET].y, *fitted.posterior.leave_one_out())
+            rows = suspect_rows(quantity.runs.Y[:, 0], *quantity.posterior.leave_one_out())
         return tuple(
             Suspect(int(check.ids[row]), float(check.actual[row]), float(check.mean[row])) for row in rows
         )
 
-    def _fit(self, output: str | None) -> FittedOutput:
+    def number_name(self, output: str | None = None) -> str:
+        """Like `output_name`, where only an output with no axes will do."""
         name = self.output_name(output)
-        if name not in self._fits:
-            planner, index = self._snapshot.planner, self.outputs.index(name)
-            self._fits[name] = (
-                planner.restore(self.history, self._states[name], index)
-                if name in self._states
-                else planner.model(self.history, self._snapshot.memory, index)
+        if axes := self.axes(name):
+            first = ", ".join(f"{axis}={axes[axis].labels.item(0)!r}" for axis in axes)
+            raise DoeError(
+                f"This needs one number, and {name!r} has axes. Give max({name}) or at({name}, {first})."
             )
-        return self._fits[name]
+        return name
 
-    def _target_runs(self, name: str) -> Indices:
-        results = self.history.Y[:, self.outputs.index(name)]
-        return np.flatnonzero((self.history.sources == TARGET) & np.isfinite(results))
+    def _fit(self, output: str | None) -> FittedOutput:
+        return self._fits[self.output_name(output)]
+
+    def _results(self, output: str | None) -> Results:
+        return self._fits.results(self.output_name(output))
+
+    def _declared(self, output: str | None) -> Output:
+        return declaration(self.settings, self.output_name(output))
 
     def _is_log(self, output: str | None) -> bool:
-        return self.settings.outputs[self.output_name(output)].scale == "log"
+        return self._declared(output).scale == "log"
+
+    def _cube(self, X: Any) -> Array:
+        return self.space.encode(self.space.values(X))
+
+    def _shaped(self, output: str | None, values: Array) -> Array:
+        return values.reshape(values.shape[:-1] + self._results(output).output.shape)
 
     def _moments(self, X: Any, output: str | None) -> tuple[Array, Array]:
         """The mean and variance on the scale on which the output is learnt."""
-        values, posterior = self.space.values(X), self.posterior(output)
-        mean, variance = np.empty((2, len(values)))
+        values, quantity = self.space.values(X), self.quantity(output)
+        mean, variance = np.empty((2, len(values), quantity.size))
         with one_thread():
             for rows in _blocks(len(values)):
-                mean[rows], variance[rows] = derived.predict(posterior, self.space.encode(values[rows]))
-        return mean, variance
+                mean[rows], variance[rows] = quantity.moments(self.space.encode(values[rows]))
+        return self._shaped(output, mean), self._shaped(output, variance)
+
+    def _of_draws(self, X: Any, output: str | None, statistic: Callable[[Array], Array]) -> Array:
+        """A formula may be far from normal, as a ratio or a maximum is."""
+        cube, quantity = self._cube(X), self.quantity(output)
+        found = np.empty((len(cube), quantity.size))
+        with one_thread():
+            for rows, draws in quantity.marginal_draws(cube, tails.PAIRS):
+                found[rows] = statistic(draws)
+        return self._shaped(output, found)
+
+    def _normal_score(self, X: Any, output: str | None, threshold: float) -> Array:
+        """z such that a run stays below the threshold with probability Φ(z)."""
+        encoded = self._declared(output).encode_one(threshold)
+        if self._results(output).output.formula:
+            return self._of_draws(X, output, partial(tails.normal_score, encoded))
+        mean, variance = self._moments(X, output)
+        return np.asarray((encoded - mean) / np.sqrt(variance).clip(min=1e-150))
 
     def _in_units(self, output: str | None, mean: Array, variance: Array) -> Prediction:
         if not self._is_log(output):

@@ -32,10 +32,15 @@ def write_model(path: str | os.PathLike[str], snapshot: Snapshot, states: dict[s
         "settings": snapshot.settings.dump(),
         "states": {name: state.model_dump(mode="json") for name, state in states.items()},
         "noise": list(history.noise),
+        "gradients": list(history.gradients),
+        "fields": list(history.fields),
+        "since": dict(history.since),
         "spent": history.spent,
     }
     arrays: dict[str, Any] = {name: getattr(history, name) for name in ARRAYS}
     arrays |= {f"noise_{output}": variances for output, variances in history.noise.items()}
+    arrays |= {f"gradients_{output}": slopes for output, slopes in history.gradients.items()}
+    arrays |= {f"field_{place}": values for place, values in enumerate(history.fields.values())}
     partial = Path(f"{os.fspath(path)}.partial")
     try:
         with partial.open("wb") as file:
@@ -46,10 +51,8 @@ def write_model(path: str | os.PathLike[str], snapshot: Snapshot, states: dict[s
         raise DoeError(f"Cannot write the model to {path}: {error.strerror}.") from None
 
 
-def read_model(
-    path: str | os.PathLike[str], plugins: Iterable[object]
-) -> tuple[Snapshot, dict[str, OutputState]]:
-    """The runs in the file, and each output's state."""
+def read_model(path: str | os.PathLike[str], plugins: Iterable[object]) -> Snapshot:
+    """The runs in the file, with each output's state as the memory."""
     try:
         content = io.BytesIO(Path(path).read_bytes())
     except OSError as error:
@@ -66,7 +69,14 @@ def read_model(
                 )
             noise = {output: archive[f"noise_{output}"] for output in header.get("noise", ())}
             arrays: dict[str, Any] = {name: archive[name] for name in ARRAYS}
-            history = History(**arrays, spent=header["spent"], noise=noise)
+            history = History(
+                **arrays,
+                spent=header["spent"],
+                noise=noise,
+                gradients={output: archive[f"gradients_{output}"] for output in header.get("gradients", ())},
+                fields={name: archive[f"field_{at}"] for at, name in enumerate(header.get("fields", ()))},
+                since=header.get("since", {}),
+            )
             settings, stored = (
                 Settings.parse(header["settings"]),
                 header["states"] if header["format"] > 1 else {},
@@ -76,4 +86,4 @@ def read_model(
         raise
     except Exception as error:  # A changed bit makes the zip reader raise errors of a dozen kinds.
         raise DoeError(f"{path} is damaged, or was not written by `Model.save` ({error}).") from None
-    return Snapshot(settings, make_planner(settings, Registry(plugins)), history, Memory()), states
+    return Snapshot(settings, make_planner(settings, Registry(plugins)), history, Memory(outputs=states))

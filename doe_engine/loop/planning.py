@@ -13,12 +13,13 @@ import numpy as np
 
 from doe_engine.design.memory import ErrorEstimate, Memory
 from doe_engine.design.problem import Indices, Mask, Proposal
-from doe_engine.errors import DoeError, SpecError
+from doe_engine.errors import DoeError, Keys, SpecError
 from doe_engine.loop.entering import hand_out, next_in_queue
 from doe_engine.loop.layout import Layout
 from doe_engine.loop.ledger import Ledger
 from doe_engine.loop.model import Model
-from doe_engine.loop.snapshot import Snapshot, make_history, make_planner
+from doe_engine.loop.quantities import measured_output
+from doe_engine.loop.snapshot import Snapshot, make_history, make_planner, served_outputs
 from doe_engine.plugin.registry import Registry
 from doe_engine.spec import limits
 from doe_engine.spec.settings import Settings
@@ -51,14 +52,17 @@ class Planning:
 
     def resolve(self, settings: Settings) -> Settings:
         """Check the surrogate and the criterion, and put them in the form in which they are stored."""
-        key = "surrogate"
+        keys: Keys = ("surrogate",)
         try:
             surrogate = self._registry.surrogate(settings.surrogate)
-            key = "criterion"
+            for name in settings.learnt_fields:
+                keys = ("outputs", name, "model")
+                measured_output(settings, self._registry, name)
+            keys = ("criterion",)
             criterion = self._registry.criterion(settings.criterion)
-            criterion.outputs(settings.learnt)
+            served_outputs(settings, criterion)
         except DoeError as error:
-            raise SpecError((key,), str(error)) from None
+            raise SpecError(keys, str(error)) from None
         return replace(settings, surrogate=surrogate.choice(), criterion=criterion.choice())
 
     def ask(self, count: int, sources: Sequence[str] | None, origin: int) -> list[Trial]:

@@ -5,15 +5,20 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import lru_cache, partial
 
 import numpy as np
 
 from doe_engine.design.memory import Memory
 from doe_engine.design.planner import Planner
-from doe_engine.design.problem import Array, History, Indices, Output, Problem
+from doe_engine.design.problem import Array, History, Indices, Problem
+from doe_engine.errors import DoeError
 from doe_engine.loop.layout import Layout
+from doe_engine.loop.quantities import axes_of, formula_output, measured_output
 from doe_engine.loop.runs import stacked
+from doe_engine.plugin.hooks import CriterionPlugin
 from doe_engine.plugin.registry import Registry
+from doe_engine.spec import limits
 from doe_engine.spec.inputs import Continuous
 from doe_engine.spec.settings import Settings
 from doe_engine.store.records import COST, DONE, FAILED, PENDING, QUEUED, STATUS, Records
@@ -29,22 +34,35 @@ class Snapshot:
     memory: Memory
 
 
+def served_outputs(settings: Settings, criterion: CriterionPlugin) -> tuple[str, ...]:
+    """Those of the goal that the criterion chooses runs for."""
+    wanted = settings.goal.outputs(settings)
+    if not (names := [name for name in wanted if criterion.takes_fields or not axes_of(settings, name)]):
+        raise DoeError(
+            f"The criterion {criterion.name!r} serves one number, and {wanted[0]!r} has axes. "
+            f"Declare a formula such as max({wanted[0]}), and name it in `goal: {{learn: [...]}}`."
+        )
+    return tuple(criterion.outputs(names))
+
+
 def make_planner(settings: Settings, registry: Registry) -> Planner:
     """The planner for these settings."""
-    sources = settings.source_names
+    sources, measured = settings.source_names, settings.learnt + settings.learnt_fields
+    criterion = registry.criterion(settings.criterion)
     return Planner(
         Problem(
             domain=settings.space,
-            outputs=tuple(Output(name, settings.outputs[name].encode_one) for name in settings.learnt),
+            outputs=tuple(measured_output(settings, registry, name) for name in measured),
             costs=np.array([settings.sources[name].cost for name in sources]),
-            gives=np.array(
-                [[name in settings.gives(source) for name in settings.learnt] for source in sources]
-            ),
+            gives=np.array([[name in settings.gives(source) for name in measured] for source in sources]),
             surrogate=registry.surrogate(settings.surrogate),
-            criterion=registry.criterion(settings.criterion),
+            criterion=criterion,
             seed=settings.seed,
             budget=math.inf if settings.budget is None else settings.budget,
             stop_error=settings.stop.error if settings.stop else None,
+            served=served_outputs(settings, criterion),
+            formulas=tuple(name for name in settings.predicted if name in settings.formulas),
+            express=lru_cache(maxsize=limits.OUTPUTS)(partial(formula_output, settings)),
         )
     )
 
@@ -80,6 +98,7 @@ def make_history(records: Records, layout: Layout, queued: Indices | None = None
         noise=noise,
         gradients=gradients,
         fields=_Fields(records, settings, ids, digests),
+        since=layout.header.since,
     )
 
 

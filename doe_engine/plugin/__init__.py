@@ -1,6 +1,7 @@
 """What a plugin is written against."""
 
-from doe_engine.plugin.hooks import CriterionPlugin, SurrogatePlugin, hookimpl
+from doe_engine.plugin.fields import FieldBelief, FieldData, FieldPosterior, FieldRuns
+from doe_engine.plugin.hooks import CriterionPlugin, FieldPlugin, SurrogatePlugin, hookimpl
 from doe_engine.plugin.protocols import (
     TARGET,
     Array,
@@ -15,6 +16,7 @@ from doe_engine.plugin.protocols import (
     Runs,
     Scorer,
 )
+from doe_engine.plugin.quantity import Quantity
 
 __all__ = [
     "TARGET",
@@ -24,10 +26,16 @@ __all__ = [
     "CriterionPlugin",
     "Data",
     "Field",
+    "FieldBelief",
+    "FieldData",
+    "FieldPlugin",
+    "FieldPosterior",
+    "FieldRuns",
     "Findings",
     "Front",
     "Parameters",
     "Posterior",
+    "Quantity",
     "Runs",
     "Scorer",
     "SurrogatePlugin",

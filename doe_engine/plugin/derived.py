@@ -72,7 +72,7 @@ def sample(posterior: Posterior, X: Array, count: int, rng: np.random.Generator)
     return belief.mean + rng.standard_normal((count, len(X))) @ _root(belief.covariance(belief)).T
 
 
-def findings(posterior: Posterior) -> Findings:
+def findings(posterior: object) -> Findings:
     """What the posterior tells of itself, if anything."""
     if isinstance(posterior, Explained):
         return posterior.findings()

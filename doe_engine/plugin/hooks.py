@@ -10,6 +10,7 @@ import numpy as np
 import pluggy
 from pydantic import BaseModel, ConfigDict, PrivateAttr
 
+from doe_engine.plugin.fields import FieldData, FieldPosterior
 from doe_engine.plugin.protocols import Array, Context, Data, Parameters, Posterior, Scorer
 
 PROJECT = "doe_engine"
@@ -21,12 +22,17 @@ Choice = str | Mapping[str, Any]
 
 
 class Catalogue(Protocol):
-    """The registered surrogates, for a plugin that builds on others."""
+    """The registered models, for a plugin that builds on others."""
 
     @property
     def surrogates(self) -> Mapping[str, type[SurrogatePlugin]]: ...
 
     def surrogate(self, choice: Choice) -> SurrogatePlugin: ...
+
+    @property
+    def fields(self) -> Mapping[str, type[FieldPlugin]]: ...
+
+    def field(self, choice: Choice) -> FieldPlugin: ...
 
 
 class Plugin(BaseModel):
@@ -60,11 +66,31 @@ class SurrogatePlugin(Plugin):
     def fit(self, data: Data, parameters: Parameters) -> Posterior: ...
 
 
+class FieldPlugin(Plugin):
+    """A way of modelling an output with axes. `learn` and `fit` divide the work as a surrogate's do."""
+
+    contends: ClassVar[bool] = True
+    """Whether `auto` should try it."""
+
+    def suits(self, data: FieldData) -> bool:
+        """Whether it can model such an output, as one that needs a single ordered axis may not."""
+        return True
+
+    @abstractmethod
+    def learn(self, data: FieldData, start: Parameters | None, rng: np.random.Generator) -> Parameters: ...
+
+    @abstractmethod
+    def fit(self, data: FieldData, parameters: Parameters) -> FieldPosterior: ...
+
+
 class CriterionPlugin(Plugin):
     """A `Criterion` with a name and options."""
 
+    takes_fields: ClassVar[bool] = True
+    """Whether it serves outputs with axes, whose posterior is pooled over their entries."""
+
     def outputs(self, names: Sequence[str]) -> Sequence[str]:
-        """Those of the campaign's learnt outputs that it serves."""
+        """Those of the goal's outputs that it serves."""
         return names
 
     def hints(self, posterior: Posterior, context: Context) -> Array:
@@ -78,6 +104,12 @@ class CriterionPlugin(Plugin):
 @hookspec
 def doe_surrogates() -> Sequence[type[SurrogatePlugin]]:
     """Return the surrogate classes that this package offers."""
+    raise NotImplementedError
+
+
+@hookspec
+def doe_fields() -> Sequence[type[FieldPlugin]]:
+    """Return the ways of modelling curves and fields that this package offers."""
     raise NotImplementedError
 
 

@@ -8,12 +8,15 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol, runtime_checkable
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 
 from doe_engine.gp.arrays import Array as Array
 from doe_engine.gp.arrays import Indices, Mask
+
+if TYPE_CHECKING:
+    from doe_engine.plugin.quantity import Quantity
 
 Parameters = dict[str, Any]
 """What a surrogate has learnt, as plain JSON data. The engine stores it."""
@@ -150,6 +153,10 @@ class Surrogate(Protocol):
         """Condition on data, which may hold more runs than `parameters` were learnt from. Not random."""
 
 
+def _no_quantity(name: str) -> Quantity:
+    raise KeyError(f"This context was made without `quantity`, so it has no model of {name!r}.")
+
+
 @dataclass(frozen=True)
 class Context:
     """What a criterion knows of one output, which is shifted and scaled to a spread of about one."""
@@ -165,6 +172,13 @@ class Context:
     """Shape (q,): weights @ f(nodes) estimates the mean of f over the domain."""
     pending: Array
     """Points (k, d) where the target is to run."""
+    outputs: Sequence[str] = ()
+    """The names of all that the campaign predicts, curves and formulas included."""
+    quantity: Callable[[str], Quantity] = _no_quantity
+    """From such a name, or from any expression, to its model, which knows of the pending runs.
+
+    It is in the user's units, but for a log-scale output's own name, which gives its logarithm.
+    """
 
 
 Scorer = Callable[[Array, int], Array]

@@ -14,7 +14,7 @@ from pydantic import ValidationError
 
 from doe_engine.errors import DoeError
 from doe_engine.plugin import hooks
-from doe_engine.plugin.hooks import Choice, CriterionPlugin, Plugin, SurrogatePlugin
+from doe_engine.plugin.hooks import Choice, CriterionPlugin, FieldPlugin, Plugin, SurrogatePlugin
 
 logger = logging.getLogger(__name__)
 P = TypeVar("P", bound=Plugin)
@@ -34,12 +34,12 @@ def _offers(plugin: object) -> list[type[Plugin]]:
     try:
         manager.check_pending()
     except pluggy.PluginValidationError as error:
-        raise PluginError(f"{error}. The hooks are doe_surrogates and doe_criteria.") from None
-    offers = manager.hook.doe_surrogates() + manager.hook.doe_criteria()
+        raise PluginError(f"{error}. The hooks are doe_surrogates, doe_fields and doe_criteria.") from None
+    offers = manager.hook.doe_surrogates() + manager.hook.doe_fields() + manager.hook.doe_criteria()
     if not offers:
         raise PluginError(
             f"{plugin!r} offers no plugin. Give a plugin class, or an object with a @hookimpl "
-            "named doe_surrogates or doe_criteria."
+            "named doe_surrogates, doe_fields or doe_criteria."
         )
     return [kind for classes in offers for kind in classes]
 
@@ -58,6 +58,7 @@ class Registry:
 
     def __init__(self, plugins: Iterable[object] = ()) -> None:
         self.surrogates: dict[str, type[SurrogatePlugin]] = {}
+        self.fields: dict[str, type[FieldPlugin]] = {}
         self.criteria: dict[str, type[CriterionPlugin]] = {}
         self.broken: dict[str, str] = {}
         """Why an installed package's plugins were left out, by entry point."""
@@ -70,6 +71,10 @@ class Registry:
     def surrogate(self, choice: Choice | SurrogatePlugin) -> SurrogatePlugin:
         """Make a surrogate from its name and options, or take in one that is made."""
         return self._make("surrogate", self.surrogates, choice)
+
+    def field(self, choice: Choice | FieldPlugin) -> FieldPlugin:
+        """The same for a model of curves and fields."""
+        return self._make("field model", self.fields, choice)
 
     def criterion(self, choice: Choice | CriterionPlugin) -> CriterionPlugin:
         """Make a criterion from its name and options, or take in one that is made."""
@@ -88,10 +93,12 @@ class Registry:
             raise PluginError(f"{kind!r} has no name. Give it one: name: ClassVar[str] = '...'.")
         if issubclass(kind, SurrogatePlugin):
             holder: type[Plugin] = self.surrogates.setdefault(kind.name, kind)
+        elif issubclass(kind, FieldPlugin):
+            holder = self.fields.setdefault(kind.name, kind)
         elif issubclass(kind, CriterionPlugin):
             holder = self.criteria.setdefault(kind.name, kind)
         else:
-            raise PluginError(f"{kind!r} must extend SurrogatePlugin or CriterionPlugin.")
+            raise PluginError(f"{kind!r} must extend SurrogatePlugin, FieldPlugin or CriterionPlugin.")
         if holder is not kind:
             raise PluginError(
                 f"The plugin name {kind.name!r} is taken by {holder.__module__}. Choose another."

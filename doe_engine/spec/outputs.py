@@ -29,11 +29,15 @@ class Output(Declared):
     axes: Any = Field(default_factory=dict)
     """Each `Axis` by name. A formula's follow from its parts, and `Settings.axes` has them."""
     formula: str | None = None
+    model: Any = "auto"
+    """The plugin that models an output with axes: its name, or a mapping with `name` and options."""
 
     @model_validator(mode="after")
     def _is_of_one_kind(self) -> Self:
         if len(kinds := [key for key in ("formula", "axes", "gradient") if getattr(self, key)]) > 1:
             raise ValueError(f"An output cannot have both {kinds[0]} and {kinds[1]}. Remove one.")
+        if self.model != "auto" and not self.axes:
+            raise ValueError("Only an output with axes has a `model`. That of a number is the `surrogate`.")
         return self
 
     @field_serializer("axes")

@@ -2,13 +2,15 @@
 
 from collections.abc import Sequence
 
-from doe_engine.plugin import CriterionPlugin, SurrogatePlugin, hookimpl
+from doe_engine.plugin import CriterionPlugin, FieldPlugin, SurrogatePlugin, hookimpl
 from doe_plugins.criteria.auto import AutoCriterion
 from doe_plugins.criteria.contour import Contour
 from doe_plugins.criteria.gradient_variance import GradientVariance
 from doe_plugins.criteria.imse import Imse
 from doe_plugins.criteria.minimize import Minimize
 from doe_plugins.criteria.variance import Variance
+from doe_plugins.fields.auto import AutoField
+from doe_plugins.fields.components import Components
 from doe_plugins.surrogates.auto import AutoSurrogate
 from doe_plugins.surrogates.cokriging import Cokriging
 from doe_plugins.surrogates.combination import Combination
@@ -22,6 +24,11 @@ from doe_plugins.surrogates.warped import Warped
 @hookimpl
 def doe_surrogates() -> Sequence[type[SurrogatePlugin]]:
     return [AutoSurrogate, Stationary, Warped, Combination, Fronts, Cokriging, Mixture, Gated]
+
+
+@hookimpl
+def doe_fields() -> Sequence[type[FieldPlugin]]:
+    return [AutoField, Components]
 
 
 @hookimpl

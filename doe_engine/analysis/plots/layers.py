@@ -44,7 +44,7 @@ class RunGroup(NamedTuple):
 def run_groups(model: Model, output: str, sources: Iterable[int]) -> list[RunGroup]:
     """The runs within the bounds: the results of these sources, then the target's failed and pending runs."""
     history = model.history
-    results = model.settings.outputs[output].decode(history.Y[:, model.outputs.index(output)])
+    results = model.results(output)
     inside = np.all(abs(history.X - 0.5) <= 0.5 + 1e-9, axis=1)
     given, of_target = np.isfinite(results), history.sources == TARGET
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import ClassVar
 
 from doe_engine.errors import DoeError, unknown
 from doe_engine.plugin import CriterionPlugin
@@ -11,6 +12,7 @@ from doe_engine.plugin import CriterionPlugin
 class OneOutputCriterion(CriterionPlugin):
     """A criterion that serves one output. The others are still learnt from the runs that it chooses."""
 
+    takes_fields: ClassVar[bool] = False
     output: str | None = None
     """The output to serve. It may be left out where only one is learnt."""
 
@@ -21,5 +23,5 @@ class OneOutputCriterion(CriterionPlugin):
                 f"Name it with the option `output`. Choose from: {', '.join(names)}."
             )
         if self.output is not None and self.output not in names:
-            raise DoeError(unknown("learnt output", self.output, names))
+            raise DoeError(f"{unknown('learnt output', self.output, names)} A formula must be in the goal.")
         return [self.output or names[0]]

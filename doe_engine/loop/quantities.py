@@ -1,0 +1,103 @@
+"""A campaign's outputs and expressions as the planner knows them: in the cube, and on the learnt scale."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+
+from doe_engine.design.problem import Array, Output
+from doe_engine.errors import DoeError, SpecError, unknown
+from doe_engine.plugin.registry import Registry
+from doe_engine.spec import outputs as declared
+from doe_engine.spec.axes import Axes, shape_of
+from doe_engine.spec.formulas import Formula, parse_formulas
+from doe_engine.spec.inputs import Continuous
+from doe_engine.spec.settings import Settings
+from doe_engine.spec.space import Space
+
+
+def declaration(settings: Settings, name: str) -> declared.Output:
+    """Of an output. Any other expression has the defaults."""
+    return settings.outputs.get(name) or declared.Output(formula=name)
+
+
+def axes_of(settings: Settings, name: str) -> Axes:
+    """Of an output or an expression."""
+    return settings.axes(name) if name in settings.outputs else formula_named(settings, name).axes
+
+
+def measured_output(settings: Settings, registry: Registry, name: str) -> Output:
+    output = settings.outputs[name]
+    model = registry.field(output.model) if output.axes else None
+    return Output(name, output.encode_one, output.shape, _coordinates(output.axes), model)
+
+
+def formula_output(settings: Settings, name: str) -> Output:
+    """For a declared formula's name, or for any expression of the inputs and the learnt outputs."""
+    formula = formula_named(settings, name)
+    return Output(
+        name,
+        declaration(settings, name).encode_one,
+        shape_of(formula.axes),
+        _coordinates(formula.axes),
+        formula=partial(_evaluate, settings, formula),
+        parts=formula.outputs,
+    )
+
+
+def formula_named(settings: Settings, name: str) -> Formula:
+    if name in settings.outputs and name not in settings.predicted:
+        raise DoeError(f"The output {name!r} is only recorded, or uses one that is. Declare `learn: true`.")
+    if name in settings.formulas:
+        return settings.formulas[name]
+    if not isinstance(name, str) or (name.isidentifier() and name not in settings.scope.spellings):
+        raise DoeError(unknown("output", name, settings.predicted))
+    try:
+        # No declared name is empty, so this one hides none that the expression could use.
+        outputs = settings.outputs | {"": declaration(settings, name)}
+        formula = parse_formulas(settings.space.inputs, outputs)[""]
+    except SpecError as error:
+        raise DoeError(error.problem) from None
+    for part in formula.outputs:
+        if part not in settings.predicted:
+            raise DoeError(f"The output {part!r} is only recorded. Declare it with `learn: true`.")
+    return formula
+
+
+def _coordinates(axes: Axes) -> tuple[Array | None, ...]:
+    """Those of a log-scale axis are its logarithms, in which its steps are even."""
+    logarithmic = [
+        isinstance(axis.declared, dict) and axis.declared["scale"] == "log" for axis in axes.values()
+    ]
+    return tuple(
+        (np.log(axis.labels) if log else axis.labels) if axis.ordered else None
+        for axis, log in zip(axes.values(), logarithmic, strict=True)
+    )
+
+
+def _evaluate(settings: Settings, formula: Formula, X: Array, parts: Sequence[Array]) -> Array:
+    values = settings.space.columns(_unbounded(settings.space, X)) if formula.inputs else {}
+    with np.errstate(over="ignore"):
+        for name, part in zip(formula.outputs, parts, strict=True):
+            output = settings.outputs[name]
+            values[name] = output.decode(part).reshape(part.shape[:-1] + output.shape)
+    found, shape = formula.evaluate(values), shape_of(formula.axes)
+    flat = found.reshape(*found.shape[: found.ndim - len(shape)], math.prod(shape))
+    return declaration(settings, formula.name).encode(flat)
+
+
+def _unbounded(space: Space, X: Array) -> Array:
+    """The inputs' values, also outside the bounds, where added runs and predictions may lie."""
+    values = space.decode(X)
+    for column, (name, kind) in zip(values.T, space.inputs.items(), strict=True):
+        if (
+            isinstance(kind, Continuous)
+            and (outside := abs(X[:, space.slices[name].start] - 0.5) > 0.5).any()
+        ):
+            share, (low, high) = X[outside, space.slices[name].start], kind.ends
+            beyond = low * (high / low) ** share if kind.scale == "log" else low + share * (high - low)
+            column[outside] = beyond if kind.count == math.inf else np.rint(beyond)
+    return values

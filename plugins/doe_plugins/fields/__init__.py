@@ -1,0 +1,1 @@
+"""Ways of modelling curves and fields."""
