@@ -48,7 +48,7 @@ def gated_driver(folder, cluster, budget=2):
 
 def resume_gated(folder, client=None):
     campaign = Campaign.open(folder / "c.zarr")
-    campaign.run(SimulatorSpec(command=["echo", "-1"]), client)
+    campaign.run(SimulatorSpec(command=["echo", "-1"]), client, keep_results=True)
     return campaign
 
 
