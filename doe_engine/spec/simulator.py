@@ -21,6 +21,8 @@ from pydantic import (
     model_validator,
 )
 
+from doe_engine.spec.cluster import ClusterSpec as ClusterSpec  # Users import both specs from here.
+
 PLACEHOLDER = re.compile(r"\{\{[ \t]*([^{}\n]*?)[ \t]*\}\}")
 """`{{ name }}`, which stands for an input's value in a template or a command."""
 

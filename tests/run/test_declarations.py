@@ -1,7 +1,6 @@
 import pytest
 
-from doe_engine.spec.cluster import ClusterSpec
-from doe_engine.spec.simulator import SimulatorSpec
+from doe_engine.spec.simulator import ClusterSpec, SimulatorSpec
 
 
 def test_a_command_on_one_line_splits_as_in_a_shell_but_not_within_a_placeholder():
