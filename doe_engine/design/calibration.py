@@ -1,7 +1,7 @@
 """The one scale on a surrogate's uncertainty, learnt from forecasts of runs that it had not seen.
 
 A forecast with variance v and noise n misses by a Student variable of variance s²v + n, and log s has a
-normal prior. Its posterior gives the scale, and the interval of the estimated error.
+Student prior. Its posterior gives the scale, and the interval of the estimated error.
 """
 
 from __future__ import annotations
@@ -20,7 +20,8 @@ _FREEDOM = 4  # Misses have heavy tails, and a large one is learnt from at once.
 _MEMORY = 6  # Later forecasts, over which one's weight falls by the factor e.
 _LEVEL = 0.1  # The probability beyond each end of the interval.
 _MISSES_KEPT = 64  # Enough to hold the check runs among the others of a large batch.
-_LOG_SCALES = np.linspace(-3, 5, 161)  # The grid that the posterior is computed on.
+_LOG_SCALES = np.linspace(-5, 12, 341)  # The grid that the posterior is computed on.
+_PRIOR_LOSS = (_FREEDOM + 1) * np.log1p((_LOG_SCALES / _PRIOR_SPREAD) ** 2 / _FREEDOM)
 _SAME_PLACE = 0.02  # A template may round a run's inputs, but a forecast holds only near its point.
 
 
@@ -50,7 +51,7 @@ def scale(misses: Sequence[Miss]) -> Scale:
     squared, variance, noise = np.reshape([(m.squared, m.variance, m.noise) for m in misses], (-1, 3)).T
     total = np.exp(2 * _LOG_SCALES)[:, None] * variance + noise
     losses = np.log(total) + (_FREEDOM + 1) * np.log1p(squared / total / (_FREEDOM - 2))
-    loss = (losses @ np.exp(-np.arange(len(misses))[::-1] / _MEMORY) + (_LOG_SCALES / _PRIOR_SPREAD) ** 2) / 2
+    loss = (losses @ np.exp(-np.arange(len(misses))[::-1] / _MEMORY) + _PRIOR_LOSS) / 2
     density = np.exp(loss.min() - loss)
     levels = (np.cumsum(density) - density / 2) / density.sum()
     return Scale(*np.exp(np.interp([1 / 2, _LEVEL, 1 - _LEVEL], levels, _LOG_SCALES)).tolist())

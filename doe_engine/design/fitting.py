@@ -23,9 +23,9 @@ from doe_engine.plugin.protocols import TARGET, Posterior
 from doe_engine.plugin.quantity import POOLED_ENTRIES, Quantity
 
 _SPREAD_POINTS = 256  # They give a field's spread within a few percent.
-_UNPROVEN_NOISE = (
-    3  # Times the variance. A repeat is wasted on an exact solver, so noise must first be clear.
-)
+NEGLIGIBLE = 1e-3
+"""Of the spread. So little noise is a fit's rounding, or else not worth a run to measure."""
+_UNPROVEN_NOISE = 3  # Times the variance. A repeat is wasted on an exact solver, so noise must be clear.
 
 
 @dataclass(frozen=True)
@@ -131,7 +131,8 @@ class FittedOutput:
     def is_noisy(self) -> bool:
         """Whether noise is, or may be, most of what a new run's result is uncertain by."""
         bar = self.survey.mean_variance * (1 if self.noise_is_real else _UNPROVEN_NOISE)
-        return self.noise_is_real is not False and self.survey.mean_noise > bar
+        worthwhile = self.survey.mean_noise > max(bar, (NEGLIGIBLE * self.survey.spread) ** 2)
+        return self.noise_is_real is not False and worthwhile
 
     def expecting(self, runs: list[int], X: Array, weights: list[float | None]) -> OutputState:
         """Its state, with forecasts of these new target runs, so that each result tests it."""

@@ -16,13 +16,14 @@ from doe_engine.design.sampling import importance, open_points
 from doe_engine.plugin.derived import moments
 
 CHECKS = 6
-"""The latest check runs that must bear the estimate out. Fewer let through errors of twice the goal."""
+"""The fewest check runs that bear an estimate out. Fewer let through errors of twice the goal."""
+_LATEST = 2 * CHECKS  # The most that are judged together. Trying six after six would pass by luck in the end.
 _POOL = 2048  # The even sample that they are drawn from.
 
 
 def is_proven(fitted: FittedOutput, goal: float) -> bool:
     """Whether the upper end of the estimated error is under the goal, and the check runs' error too."""
-    checks = [miss for miss in fitted.state.misses if miss.weight is not None][-CHECKS:]
+    checks = [miss for miss in fitted.state.misses if miss.weight is not None][-_LATEST:]
     if len(checks) < CHECKS or fitted.error.high > goal:
         return False
     real_noise = fitted.noise_is_real is True
@@ -31,7 +32,7 @@ def is_proven(fitted: FittedOutput, goal: float) -> bool:
 
 
 def checks_wanted(outputs: Sequence[FittedOutput]) -> int:
-    """How many more to ask for. Where the latest ones have failed the test, one at a time replaces them."""
+    """How many more to ask for. After a failed test, there may be as many pending as at first."""
     done = min(sum(miss.weight is not None for miss in fitted.state.misses) for fitted in outputs)
     pending = min(sum(f.weight is not None for f in fitted.state.forecasts) for fitted in outputs)
     return max(CHECKS - done - pending, 0) if done < CHECKS else CHECKS - pending

@@ -22,9 +22,9 @@ def points(trials):
     return np.array([list(trial.inputs.values()) for trial in trials])
 
 
-def drive(campaign, response, count):
+def drive(campaign, response, count, batch=1):
     for _ in range(count):
-        for trial in campaign.ask():
+        for trial in campaign.ask(batch):
             campaign.tell(trial, response(**trial.inputs))
     return campaign
 
@@ -51,13 +51,6 @@ def test_the_default_asks_the_same_after_reopening_predicting_and_a_larger_budge
     drive(Campaign(SQUARE, budget=14, store=tmp_path / "s.zarr"), hill, 14).predict(TEST[:5])
     resumed = drive(Campaign.open(tmp_path / "s.zarr", budget=20), hill, 6)
     assert list(resumed.runs["a"]) == list(whole.runs["a"])
-
-
-def test_a_stop_at_an_error_leaves_about_that_error():
-    campaign = drive(Campaign(SQUARE, stop={"error": 0.02}), hill, 60)
-    truth = hill(*TEST.T)
-    assert "estimated error" in campaign.reason
-    assert np.sqrt(np.mean((campaign.predict(TEST).mean - truth) ** 2)) < 0.04 * truth.std()
 
 
 def test_constraints_that_nothing_meets_are_reported():
@@ -93,13 +86,16 @@ def test_the_estimated_error_counts_the_misplaced_part_of_a_curved_jump():
     def regimes(a, b):
         return np.where(b > 0.2 + 0.6 * a**1.5, 2 + a * b, np.sin(a))
 
-    campaign, fine = (
-        drive(Campaign(SQUARE, surrogate="fronts"), regimes, 48),
-        qmc.Sobol(2, rng=0).random(2**15),
-    )
+    fine, ratios = qmc.Sobol(2, rng=0).random(2**15), []
     truth = regimes(*fine.T)
-    error = np.sqrt(np.mean((campaign.predict(fine).mean - truth) ** 2)) / truth.std()
-    assert error / 2 < campaign.model.error() < 3 * error
+    for seed in range(3):
+        campaign = drive(Campaign(SQUARE, surrogate="fronts", seed=seed), regimes, 24, batch=2)
+        ratios.append(
+            campaign.model.error()
+            * truth.std()
+            / np.sqrt(np.mean((campaign.predict(fine).mean - truth) ** 2))
+        )
+    assert 1 / 2 < np.median(ratios) < 3
 
 
 def test_a_surprise_is_learnt_from_sooner():

@@ -152,8 +152,8 @@ def test_a_file_that_is_no_model_is_refused(rough, tmp_path):
     np.savez(path, header=np.array({"format": 1}, dtype=object))
     with pytest.raises(DoeError, match="allow_pickle"):
         Model.load(path)
-    np.savez(path, header=b'{"format": 2}')
-    with pytest.raises(DoeError, match=r"format 2.*Upgrade"):
+    np.savez(path, header=b'{"format": 3}')
+    with pytest.raises(DoeError, match=r"format 3.*Upgrade"):
         Model.load(path)
 
 
@@ -192,19 +192,28 @@ def test_fronts_and_sources_are_explained_in_the_users_terms():
     assert {name: shares.tolist() for name, shares in trust.items()} == {"fine": [1, 0], "coarse": [0, 1]}
 
 
-FIRST_RELEASE = {
-    "auto": [-0.6999, 0.57496, 1.69994],
-    "stationary": [-0.98255, 0.71075, 1.56486],
-    "separable": [-1.05099, 0.64295, 1.49624],
-    "warped": [-0.78456, 0.17928, 1.67443],
-    "gated": [-0.69993, 0.57501, 1.70001],
-    "cokriging": [-0.69991, 0.57504, 1.70002],
-    "mixture": [-0.69993, 0.57501, 1.70001],
-}
+SAVED = Path(__file__).with_name("saved")
 
 
-@pytest.mark.parametrize("name", FIRST_RELEASE)
-def test_a_model_saved_by_the_first_release_predicts_as_it_did(name):
-    model = Model.load(Path(__file__).with_name("saved") / f"{name}.npz")
-    mean = model.predict([[0.2, 0.3], [0.5, 0.55], [0.9, 0.7]]).mean
-    assert mean == pytest.approx(FIRST_RELEASE[name], abs=1e-4)
+@pytest.mark.parametrize("path", sorted(SAVED.glob("*.npz")), ids=lambda path: path.stem)
+def test_a_model_of_format_1_opens_with_all_its_runs_and_is_learnt_again(path):
+    model, stored = Model.load(path), np.load(path)
+    for name in ("ids", "X", "sources", "Y"):
+        np.testing.assert_array_equal(getattr(model.history, name), stored[name])
+    X, y = (stored[name][stored["sources"] == 0] for name in "XY")
+    assert model.predict(X).mean == pytest.approx(y[:, 0], abs=0.05 * y.std())
+
+
+def test_a_model_with_any_flipped_bit_is_refused_or_unchanged(rough, tmp_path):
+    path = tmp_path / "m.npz"
+    rough.save(path)
+    content, refused = path.read_bytes(), 0
+    for bit in np.random.default_rng(0).choice(8 * len(content), 300, replace=False):
+        changed = bytearray(content)
+        changed[bit // 8] ^= 1 << bit % 8
+        path.write_bytes(changed)
+        try:
+            np.testing.assert_array_equal(Model.load(path).history.Y, rough.history.Y)
+        except DoeError as error:
+            refused += "damaged" in str(error)
+    assert refused > 150

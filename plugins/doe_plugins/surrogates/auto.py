@@ -20,7 +20,8 @@ logger = logging.getLogger(__name__)
 
 REVIEW_GROWTH = 1.6
 """The surrogates are compared again when the target's runs have grown by this factor."""
-_FOLDS = 4
+_HELD_BY_FRONTS = ("stationary", "warped")  # Its searches try these models already.
+_FOLDS = 4  # Each fold is learnt afresh, from three quarters of the runs.
 
 
 class AutoSurrogate(SurrogatePlugin):
@@ -65,7 +66,7 @@ class AutoSurrogate(SurrogatePlugin):
         return [
             name
             for name, kind in self._catalogue.surrogates.items()
-            if name not in (self.name, _favourite(data))
+            if name not in (self.name, _favourite(data), *_HELD_BY_FRONTS)
             and kind.contends
             and kind.multi_source == (len(data) > 1)
             and not any(field.is_required() for field in kind.model_fields.values())

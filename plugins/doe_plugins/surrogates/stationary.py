@@ -38,7 +38,6 @@ class Stationary(SurrogatePlugin):
     """A Gaussian process with one length scale for each input, and estimated noise."""
 
     name: ClassVar[str] = "stationary"
-    contends: ClassVar[bool] = False  # `fronts` holds its like.
     kernel: ProfileName | Literal["auto"] = "auto"
     """The correlation's profile, from rough to smooth. `auto` also chooses whether it is separable."""
     separable: bool = False

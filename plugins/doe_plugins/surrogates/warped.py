@@ -133,7 +133,6 @@ class Warped(SurrogatePlugin):
     """A Gaussian process that varies quickly around one estimated plane, and slowly elsewhere."""
 
     name: ClassVar[str] = "warped"
-    contends: ClassVar[bool] = False  # `fronts` holds its like.
     kernel: ProfileName = "matern52"
     """The correlation's profile, from rough to smooth."""
     density: Literal["exponential", "piecewise"] = "exponential"

@@ -14,6 +14,9 @@ from doe_engine.gp.process import Process, constant
 from doe_engine.gp.profiles import PROFILES
 from doe_engine.gp.warps import Level
 
+_AMPLITUDE = Prior.of(0.0, 2.0, name="log_amplitude")
+"""Of a side. One may be flat where the other is wild."""
+
 
 class Plane(NamedTuple):
     """The points where n·(x − ½) = c."""
@@ -44,12 +47,11 @@ class _Side(Level):
     """The log of an envelope that is exp(θ) on one side of a plane, and zero on the other."""
 
     def __init__(self, plane: Plane, above: bool) -> None:
-        super().__init__()
-        self.prior = Prior.of(0.0, 2.0, -12.0, 12.0)
+        super().__init__(_AMPLITUDE)
         self._plane, self._above = plane, above
 
-    def __call__(self, theta: Array, X: Array) -> Array:
-        return np.where(self._plane.above(X) == self._above, theta, -np.inf)[:, None]
+    def derivatives(self, theta: Array, X: Array) -> tuple[Array, Array]:
+        return np.where(self._plane.above(X) == self._above, theta, -np.inf)[:, None], np.ones((len(X), 1))
 
 
 def two_sided(profile: str, plane: Plane, separate_means: bool) -> Process:
