@@ -25,7 +25,6 @@ from doe_engine.loop.campaign import Campaign
 from doe_engine.loop.explanation import Explanation
 from doe_engine.loop.model import Model
 from doe_engine.loop.runs import Runs
-from doe_engine.spec.inputs import Choices, Constant, Input, Integer
 
 try:
     import jinja2
@@ -71,7 +70,7 @@ def write_report(
         autoescape=True,
         undefined=jinja2.StrictUndefined,
     )
-    templates.filters.update(percent=percent, number=_number, describe=_describe)
+    templates.filters.update(percent=percent, number=_number, describe=lambda kind: kind.description)
     page = templates.get_template("report.html").render(
         title=campaign.store.stem if campaign.store else "Campaign",
         written=datetime.now().astimezone(),
@@ -140,12 +139,3 @@ def _row(runs: Runs, row: Any) -> dict[str, Any]:
 
 def _number(value: object) -> str:
     return f"{value:.6g}" if isinstance(value, float) else str(value)
-
-
-def _describe(kind: Input) -> str:
-    if isinstance(kind, Choices):
-        return f"one of {', '.join(map(str, kind.choices))}"
-    if isinstance(kind, Constant):
-        return f"always {kind.value}"
-    whole = "whole numbers from " if isinstance(kind, Integer) else ""
-    return f"{whole}{_number(kind.low)} to {_number(kind.high)}{', log scale' if kind.scale == 'log' else ''}"

@@ -14,7 +14,6 @@ from doe_engine.analysis.study import Study, model_of
 from doe_engine.gp.threads import one_thread
 from doe_engine.plugin.derived import BLOCK
 from doe_engine.plugin.protocols import Array, Posterior
-from doe_engine.spec.inputs import Choices
 from doe_engine.spec.space import Space
 
 LEVEL = 0.95
@@ -61,7 +60,7 @@ class Sensitivity:
 def sobol_indices(study: Study, output: str | None = None, *, seed: int = 0) -> Sensitivity:
     """How much of the target's variance each input causes.
 
-    The inputs are independent and uniform on their own scales, so constraints and candidates play no part.
+    The inputs are independent and follow their distributions, so constraints and candidates play no part.
     A log-scale output is analysed as its logarithm.
     """
     model = model_of(study)
@@ -94,23 +93,13 @@ def sobol_indices(study: Study, output: str | None = None, *, seed: int = 0) -> 
     return Sensitivity(model.output_name(output), first_order, total)
 
 
-def spread_over(space: Space, shares: Array) -> Array:
-    """From one uniform number in [0, 1) for each varying input, (m, inputs), to points of the cube."""
-    kinds = [space.inputs[name] for name in space.varying]
-    columns = [
-        kind.encode(np.floor(share * kind.width)) if isinstance(kind, Choices) else share[:, None]
-        for kind, share in zip(kinds, shares.T, strict=True)
-    ]
-    return space.snap(np.hstack(columns))
-
-
 def _indices(functions: Callable[[Array], Array], space: Space, rng: np.random.Generator) -> Array:
     """Of k functions, given as a map from points (m, d) to (k, m). Shape (k, 2 orders, inputs)."""
     count = len(space.varying)
 
     def evaluate(shares: Array) -> Array:
         blocks = np.array_split(shares.T, math.ceil(shares.shape[1] / BLOCK))
-        return np.hstack([functions(spread_over(space, block)) for block in blocks])
+        return np.hstack([functions(space.from_uniform(block)) for block in blocks])
 
     found = stats.sobol_indices(func=evaluate, n=SAMPLES, dists=[stats.uniform()] * count, rng=rng)
     return np.reshape([found.first_order, found.total_order], (2, -1, count)).swapaxes(0, 1)
@@ -122,7 +111,7 @@ def _surfaces(posterior: Posterior, space: Space, rng: np.random.Generator) -> C
     A joint draw at every point would be too large. Each function is drawn at anchors Z, whose covariance
     is VΛV′, and carried elsewhere by conditioning: f(x) = m(x) + c(x, Z) V Λ^(−1/2) ξ.
     """
-    anchored = posterior.at(spread_over(space, stats.qmc.Sobol(len(space.varying), rng=rng).random(ANCHORS)))
+    anchored = posterior.at(space.from_uniform(stats.qmc.Sobol(len(space.varying), rng=rng).random(ANCHORS)))
     values, vectors = np.linalg.eigh(anchored.covariance(anchored))
     # The most negative eigenvalue shows how large the rounding errors are.
     kept = values > max(1e-8 * values[-1], -10 * values[0], 0)

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from doe_engine.analysis.sensitivity import spread_over
 from doe_engine.design.sampling import draw
 from doe_engine.errors import DoeError, unknown
 from doe_engine.loop.model import Model
@@ -60,7 +59,7 @@ def anchor(model: Model, output: str, at: Mapping[str, Any] | None) -> Array:
     if fronts:
         point = fronts[0].centre
     else:
-        cube = space.snap(np.full((1, space.dim), 0.5))
+        cube = space.from_uniform(np.full((1, len(space.varying)), 0.5))
         if not space.allows(cube)[0]:
             allowed = draw(space, PROBES, np.random.default_rng(0))
             cube = allowed[[np.linalg.norm(allowed - allowed.mean(axis=0), axis=1).argmin()]]
@@ -86,7 +85,7 @@ def strongest(space: Space, field: Callable[[dict[str, Column]], Array], count: 
     base, other = np.random.default_rng(0).random((2, PROBES, len(space.varying)))
 
     def evaluate(shares: Array) -> Array:
-        return field(space.columns(space.decode(spread_over(space, shares))))
+        return field(space.columns(space.decode(space.from_uniform(shares))))
 
     before = evaluate(base)
     effects = [

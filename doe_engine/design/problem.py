@@ -28,6 +28,13 @@ class Domain(Protocol):
     def finite(self) -> Array | None:
         """Every allowed point, where they are a table of candidates or a small enough grid."""
 
+    @property
+    def varying(self) -> tuple[str, ...]:
+        """The inputs that are not constant."""
+
+    def from_uniform(self, shares: Array) -> Array:
+        """From a uniform number for each varying input to points that follow the inputs' distributions."""
+
     def snap(self, X: Array) -> Array:
         """Move points of the cube to whole integers and single choices, each value equally likely."""
 

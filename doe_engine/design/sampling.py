@@ -32,13 +32,13 @@ def admit(domain: Domain, X: Array) -> Array:
 
 
 def draw(domain: Domain, count: int, rng: np.random.Generator) -> Array:
-    """Up to `count` allowed points, evenly spread; so are the first ones of them."""
+    """Up to `count` allowed points that follow the domain's distribution evenly; so do the first ones."""
     if domain.finite is not None:
         return domain.finite[rng.choice(len(domain.finite), min(count, len(domain.finite)), replace=False)]
-    sequence = _sobol(domain.dim, (count - 1).bit_length())
+    sequence = _sobol(len(domain.varying), (count - 1).bit_length())
     found, total = [], 0
     for rounds in range(1, MOST_DRAWS // len(sequence) + 2):
-        found.append(admit(domain, (sequence + rng.random(domain.dim)) % 1))
+        found.append(admit(domain, domain.from_uniform((sequence + rng.random(len(domain.varying))) % 1)))
         total += len(found[-1])
         if total >= count or (rounds >= 16 and total >= 256):
             break

@@ -1,20 +1,21 @@
 """The kinds of input, and how each maps to columns of the unit cube.
 
 A *value* is an input's number in the user's units, or the position of a choice among its options.
+A *share* is a number from 0 to 1 that stands for a value: the probability of a lower one.
 """
 
 from __future__ import annotations
 
 import math
+from abc import abstractmethod
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 from pydantic import Field, PlainValidator, model_validator
 
-from doe_engine.errors import Keys, SpecError
 from doe_engine.spec import limits
-from doe_engine.spec.columns import Array, CellError, Column, as_number, numbers, require
-from doe_engine.spec.validation import AnyCase, Declared, Number, Whole, validate
+from doe_engine.spec.columns import Array, Column, numbers, require
+from doe_engine.spec.validation import AnyCase, Declared, Number, Whole
 
 Scale = Annotated[Literal["linear", "log"], AnyCase]
 LARGEST_INTEGER = 10**12
@@ -29,11 +30,72 @@ def _option(value: object) -> object:
 Option = Annotated[Any, PlainValidator(_option)]
 
 
-class Kind(Declared):
-    """What every kind of input has."""
+class Input(Declared):
+    """What every kind of input has. Values and shares have shape (m,), and its columns (m, width)."""
 
     was: Annotated[Any, PlainValidator(lambda value: None if value is None else _option(value))] = None
     """Its value in the runs that were made before it was an input."""
+    unit: Annotated[str, Field(max_length=limits.NAME_CHARACTERS)] | None = None
+
+    @property
+    def width(self) -> int:
+        """Its columns in the cube."""
+        return 1
+
+    @property
+    def count(self) -> float:
+        """How many values it can take."""
+        return math.inf
+
+    @property
+    @abstractmethod
+    def description(self) -> str:
+        """The values that it takes, in a few words."""
+
+    @property
+    def declared(self) -> dict[str, Any]:
+        """The data from which it is made again."""
+        return self.model_dump()
+
+    @abstractmethod
+    def values(self, name: str, cells: Column) -> Array:
+        """Check what a user gave. It may lie outside the bounds."""
+
+    def cells(self, values: Array) -> Column:
+        """The values as the user knows them."""
+        return values
+
+    @abstractmethod
+    def encode(self, values: Array) -> Array:
+        """From values to the cube."""
+
+    @abstractmethod
+    def decode(self, cube: Array) -> Array:
+        """From the cube to the nearest values that it can take."""
+
+    def tangent(self, values: Array) -> Array:
+        """The derivative of `encode`, shape (m, width), and NaN where the values have no order."""
+        return np.full((len(values), self.width), np.nan)
+
+    def takes(self, values: Array) -> Column:
+        """Which of these checked values a trial may have."""
+        return np.ones(len(values), dtype=bool)
+
+    def levels(self) -> Array:
+        """Every value, where the count is finite."""
+        return self.quantile((np.arange(self.count) + 0.5) / self.count)
+
+    def quantile(self, shares: Array) -> Array:
+        """The values at these shares. Uniform shares give values that follow its distribution."""
+        return np.floor(shares * self.count).clip(0, self.count - 1)
+
+    def share(self, values: Array) -> Array:
+        """The inverse of `quantile`. A value that owns a stretch of shares stands within it."""
+        return (values + 0.5) / self.count
+
+    def log_density(self, values: Array) -> Array:
+        """Of its distribution, by length in the cube. It is zero where that is even."""
+        return np.zeros(len(values))
 
 
 class Range(Declared):
@@ -55,20 +117,14 @@ class Range(Declared):
         return self
 
 
-class Continuous(Kind, Range):
+class Continuous(Input, Range):
     """Any number between two bounds: one column, linear in the value or in its logarithm."""
 
     type: Annotated[Literal["continuous", "integer"], AnyCase] = "continuous"
 
     @property
-    def width(self) -> int:
-        """Its columns in the cube."""
-        return 1
-
-    @property
-    def count(self) -> float:
-        """How many values it can take."""
-        return math.inf
+    def description(self) -> str:
+        return f"{self.low:g} to {self.high:g}{', log scale' if self.scale == 'log' else ''}"
 
     @property
     def ends(self) -> tuple[float, float]:
@@ -76,25 +132,18 @@ class Continuous(Kind, Range):
         return self.low, self.high
 
     def values(self, name: str, cells: Column) -> Array:
-        """Check what a user gave. It may lie outside the bounds."""
         values = numbers(name, cells)
         require(np.isfinite(values), name, cells, "a finite number")
         if self.scale == "log":
             require(values > 0, name, cells, "a number above zero for a log scale")
         return values
 
-    def cells(self, values: Array) -> Column:
-        """The values as the user knows them."""
-        return values
-
     def encode(self, values: Array) -> Array:
-        """From values (m,) to the cube (m, width)."""
         low, high = self._warp(np.array(self.ends))
         share: Array = (self._warp(values) - low) / (high - low)
         return share[:, None]
 
     def decode(self, cube: Array) -> Array:
-        """From the cube (m, width) to values (m,) within the bounds."""
         low, high = self._warp(np.array(self.ends))
         share = cube[:, 0]
         values = low + share * (high - low)
@@ -106,6 +155,18 @@ class Continuous(Kind, Range):
         low, high = self._warp(np.array(self.ends))
         slope: Array = (1 / values if self.scale == "log" else np.ones_like(values)) / (high - low)
         return slope
+
+    def tangent(self, values: Array) -> Array:
+        return self.slope(values)[:, None]
+
+    def takes(self, values: Array) -> Column:
+        return (self.low <= values) & (values <= self.high)
+
+    def quantile(self, shares: Array) -> Array:
+        return self.decode(shares[:, None])
+
+    def share(self, values: Array) -> Array:
+        return self.encode(values)[:, 0]
 
     def _warp(self, values: Array) -> Array:
         # numpy may round a logarithm differently for a strided array.
@@ -123,6 +184,10 @@ class Integer(Continuous):
         return self.high - self.low + 1
 
     @property
+    def description(self) -> str:
+        return f"whole numbers from {super().description}"
+
+    @property
     def ends(self) -> tuple[float, float]:
         return self.low - 0.5, self.high + 0.5
 
@@ -138,11 +203,10 @@ class Integer(Continuous):
         return np.rint(super().decode(cube))
 
     def levels(self) -> Array:
-        """Every value."""
         return np.arange(self.low, self.high + 1, dtype=np.float64)
 
 
-class Choices(Kind):
+class Choices(Input):
     """One of several options that have no order: a column for each, which is 1 where it is chosen."""
 
     choices: Annotated[tuple[Option, ...], Field(min_length=1, max_length=limits.CHOICES)]
@@ -162,6 +226,10 @@ class Choices(Kind):
     def count(self) -> float:
         return len(self.choices)
 
+    @property
+    def description(self) -> str:
+        return f"one of {', '.join(map(str, self.choices))}"
+
     def values(self, name: str, cells: Column) -> Array:
         positions = {str(option): position for position, option in enumerate(self.choices)}
         positions |= {option: position for position, option in enumerate(self.choices)}
@@ -180,11 +248,8 @@ class Choices(Kind):
     def decode(self, cube: Array) -> Array:
         return np.asarray(cube.argmax(axis=1), dtype=np.float64)
 
-    def levels(self) -> Array:
-        return np.arange(self.width, dtype=np.float64)
 
-
-class Constant(Kind):
+class Constant(Input):
     """An input that is passed to every run unchanged. It has no column."""
 
     value: Option
@@ -196,6 +261,10 @@ class Constant(Kind):
     @property
     def count(self) -> float:
         return 1
+
+    @property
+    def description(self) -> str:
+        return f"always {self.value}"
 
     def values(self, name: str, cells: Column) -> Array:
         if isinstance(self.value, str | bool):
@@ -213,13 +282,10 @@ class Constant(Kind):
         return np.empty((len(values), 0))
 
     def decode(self, cube: Array) -> Array:
-        return self.levels().repeat(len(cube))
+        return np.full(len(cube), 0.0 if isinstance(self.value, str | bool) else float(self.value))
 
-    def levels(self) -> Array:
-        return np.array([0.0 if isinstance(self.value, str | bool) else float(self.value)])
-
-
-Input = Continuous | Choices | Constant
+    def quantile(self, shares: Array) -> Array:
+        return self.decode(shares[:, None])
 
 
 def options_of(kind: Input) -> tuple[Any, ...] | None:
@@ -229,32 +295,6 @@ def options_of(kind: Input) -> tuple[Any, ...] | None:
     if isinstance(kind, Constant) and isinstance(kind.value, str | bool):
         return (kind.value,)
     return None
-
-
-def parse_input(declared: object, keys: Keys) -> Input:
-    """Make an input from any of the forms in which it can be declared."""
-    if isinstance(declared, list) and len(declared) == 2 and None not in map(as_number, declared):
-        declared = {"low": declared[0], "high": declared[1]}
-    if not isinstance(declared, dict) or not declared.keys() & {"low", "high", "choices", "value"}:
-        raise SpecError(
-            keys,
-            f"{declared!r:.80} declares no input. Give [low, high], {{low: 1, high: 8, scale: log}}, "
-            "{low: 1, high: 8, type: integer}, {choices: [a, b]} or {value: 300}.",
-        )
-    kind: Input
-    if "choices" in declared:
-        kind = validate(Choices, declared, keys)
-    elif "value" in declared:
-        kind = validate(Constant, declared, keys)
-    else:
-        kind = validate(
-            Integer if str(declared.get("type")).lower() == "integer" else Continuous, declared, keys
-        )
-    try:
-        former_value(kind)
-    except CellError as error:
-        raise SpecError((*keys, "was"), f"Give {error.wanted}, not {kind.was!r}.") from None
-    return kind
 
 
 def former_value(kind: Input) -> float:

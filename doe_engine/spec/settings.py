@@ -18,7 +18,7 @@ from doe_engine.spec.csv_reader import read_points
 from doe_engine.spec.expressions import Scope
 from doe_engine.spec.formulas import Formula, parse_formulas
 from doe_engine.spec.goals import Goal, Learn, parse_goal
-from doe_engine.spec.inputs import parse_input
+from doe_engine.spec.input_forms import parse_input
 from doe_engine.spec.labelled import original_name
 from doe_engine.spec.names import check_names, derivative_names
 from doe_engine.spec.outputs import Output, noise_name, parse_output
@@ -125,7 +125,7 @@ class Settings:
         candidates = None if space.candidates is None else space.columns(space.candidates)
         data: dict[str, Any] = plain(
             {
-                "inputs": {name: kind.model_dump() for name, kind in space.inputs.items()},
+                "inputs": {name: kind.declared for name, kind in space.inputs.items()},
                 "outputs": {name: output.model_dump() for name, output in self.outputs.items()},
                 "sources": {name: source.model_dump() for name, source in self.sources.items()},
                 "target": self.target,

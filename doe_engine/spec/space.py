@@ -14,6 +14,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import ndtr, ndtri
 
 from doe_engine.errors import DoeError, SpecError
 from doe_engine.spec import limits
@@ -118,6 +119,35 @@ class Space:
             return self.decode(cube)
         return self._listed[[int(abs(self.finite - point).sum(axis=1).argmin()) for point in cube]]
 
+    def from_uniform(self, shares: Array) -> Array:
+        """From a number in [0, 1] for each varying input, (m, varying), to points of the cube.
+
+        Independent uniform numbers give points that follow the inputs' distributions. Those of them that
+        `allows` accepts follow the domain's.
+        """
+        given = dict(zip(self.varying, shares.T, strict=True))
+        return np.hstack(
+            [self.inputs[name].encode(self.inputs[name].quantile(given[name])) for name in given]
+        )
+
+    def from_normal(self, scores: Array) -> Array:
+        """Like `from_uniform`, for independent standard normal variables."""
+        return self.from_uniform(ndtr(scores))
+
+    def to_normal(self, X: Array) -> Array:
+        """The inverse of `from_normal`, shape (m, varying)."""
+        values = dict(zip(self.names, self.decode(X).T, strict=True))
+        shares = np.column_stack([self.inputs[name].share(values[name]) for name in self.varying])
+        return np.asarray(ndtri(shares.clip(np.finfo(float).eps, 1 - np.finfo(float).eps)))
+
+    def log_density(self, X: Array) -> Array:
+        """Of the domain's distribution over the cube, up to a constant: −inf where no run is allowed."""
+        parts = [
+            kind.log_density(column)
+            for kind, column in zip(self.inputs.values(), self.decode(X).T, strict=True)
+        ]
+        return np.where(np.all((X >= 0) & (X <= 1), axis=1) & self.allows(X), np.sum(parts, axis=0), -np.inf)
+
     def snap(self, X: Array) -> Array:
         """Move points of the cube to whole integers and single choices."""
         snapped = X.copy()
@@ -142,7 +172,7 @@ class Space:
         elif math.prod(kind.count for kind in self.inputs.values()) <= LARGEST_GRID:
             values = np.empty((1, 0))
             for kind in self.inputs.values():
-                levels = kind.levels()  # type: ignore[union-attr]  # A finite count rules out Continuous.
+                levels = kind.levels()
                 values = np.column_stack([values.repeat(len(levels), axis=0), np.tile(levels, len(values))])
         else:
             return None
