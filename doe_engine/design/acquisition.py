@@ -23,7 +23,11 @@ NODES = 384
 CANDIDATES = 192
 """Points screened for each source."""
 _CAUTION = 16  # The power of a run's chance of success that multiplies its gain.
-_MOST_FAILURES = 200
+_NODE_CAUTION = 4  # The power of that chance in a node's weight, which keeps nodes off the failing side.
+_MOST_FAILURES = 200  # Conditioning on more would take longer than the rest of an ask.
+_OTHERS = CANDIDATES // 8  # Those that are moved outwards, and as many that are drawn evenly.
+_OUTWARDS = 1.25  # About the cube's centre, which puts a fifth of the coordinates on the boundary.
+_CAREFUL = 8  # The first runs of a batch, which get every round of refinement. Later ones gain little by it.
 _RESCORED = 48  # The best candidates of the last screening that are scored again after each choice.
 _SEEDS, _CHILDREN = 3, 12  # Local refinement scatters children around the best few points.
 _RADII = (0.3, 0.1, 0.03)  # Of the scatter in each round, over the spacing of the runs.
@@ -51,7 +55,7 @@ class _Remembering(Wrapper):
 
 def importance_nodes(survey: Survey, count: int, rng: np.random.Generator) -> tuple[Array, Array]:
     """Resample the survey where the variance is high, as on a thin front, with weights that undo the bias."""
-    mass = survey.weights * survey.chance ** (_CAUTION / 4)
+    mass = survey.weights * survey.chance**_NODE_CAUTION
     mass /= mass.sum()
     density = importance(mass, [survey.variance])
     drawn = np.searchsorted(np.cumsum(density)[:-1], (np.arange(count) + rng.random()) / count)
@@ -200,13 +204,13 @@ class Acquisition:
         """Nodes, which gather where the model is unsure, some moved to the boundary, and an even sample."""
         domain, rng = self._problem.domain, self._rng
         nodes = np.concatenate([goal.context.nodes for goal in self._goals])
-        nodes = nodes[rng.choice(len(nodes), min(len(nodes), CANDIDATES * 3 // 4), replace=False)]
+        nodes = nodes[rng.choice(len(nodes), min(len(nodes), CANDIDATES - 2 * _OTHERS), replace=False)]
         if domain.finite is not None:
-            even = open_points(domain, self._used(source), 4 * CANDIDATES, rng)
+            even = open_points(domain, self._used(source), 2 * NODES, rng)
             return np.concatenate([nodes[unused(nodes, self._used(source))], even])
-        outward = 0.5 + 1.25 * (nodes[: CANDIDATES // 8] - 0.5)
+        outward = 0.5 + _OUTWARDS * (nodes[:_OTHERS] - 0.5)
         moved = admit(domain, np.concatenate([outward, *(goal.hints for goal in self._goals)]))
-        return np.concatenate([nodes, moved, open_points(domain, self._used(source), CANDIDATES // 8, rng)])
+        return np.concatenate([nodes, moved, open_points(domain, self._used(source), _OTHERS, rng)])
 
     def _refine(self, choice: Choice) -> Array:
         """Random local search, which needs no derivative and keeps to integers, choices and constraints."""
@@ -215,7 +219,7 @@ class Acquisition:
         top = np.argsort(-gains)[:_SEEDS]
         X, gains = (X[top], gains[top]) if first else (choice.x[None], np.array([choice.gain]))
         spacing = (len(self._used(choice.source)) + 1) ** (-1 / domain.dim)
-        for radius in _RADII if len(self._sources) < 8 else _RADII[1:2]:
+        for radius in _RADII if len(self._sources) < _CAREFUL else _RADII[1:2]:
             parents = np.resize(X, (_SEEDS * _CHILDREN, domain.dim))
             children = admit(domain, parents + radius * spacing * self._rng.standard_normal(parents.shape))
             X, gains = np.concatenate([X, children]), np.append(gains, self._gains(children, choice.source))

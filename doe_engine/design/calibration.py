@@ -17,7 +17,7 @@ from doe_engine.design.problem import Array, History
 
 _PRIOR_SPREAD = 0.4  # Of log s. On real simulators, an ensemble's own estimate is off by about this much.
 _FREEDOM = 4  # Misses have heavy tails, and a large one is learnt from at once.
-_MEMORY = 6  # Later forecasts, over which one's weight falls by the factor e.
+_MEMORY = 12  # Later forecasts, over which one's weight falls by the factor e.
 _LEVEL = 0.1  # The probability beyond each end of the interval.
 _MISSES_KEPT = 64  # Enough to hold the check runs among the others of a large batch.
 _LOG_SCALES = np.linspace(-5, 12, 341)  # The grid that the posterior is computed on.

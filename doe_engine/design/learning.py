@@ -22,7 +22,8 @@ from doe_engine.plugin.quantity import Number
 
 _GROWTH = 1 / 12  # Of the target's results. Fewer new ones move the parameters by far less than their doubt.
 _CHEAP_GROWTH = 1 / 5  # A cheap source has many more, and each matters less.
-_SURPRISE = 3.0  # A result that misses its forecast by so many deviations is learnt from four times sooner.
+_SURPRISE = 3.0  # A result that misses its forecast by so many deviations is learnt from sooner,
+_HASTE = 4  # by this factor, since it may show a front that the model lacks.
 
 
 def stream(seed: int, step: int, purpose: str) -> np.random.Generator:
@@ -39,7 +40,7 @@ def is_due(state: OutputState, counts: list[int]) -> bool:
     surprised = any(
         miss.squared > _SURPRISE**2 * (miss.variance + miss.noise) for miss in state.misses[-new:]
     )
-    patience = learnt * _GROWTH / (4 if surprised else 1)
+    patience = learnt * _GROWTH / (_HASTE if surprised else 1)
     return new > patience or any(abs(now - old) > old * _CHEAP_GROWTH for old, now in cheap)
 
 

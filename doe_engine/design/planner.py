@@ -20,8 +20,8 @@ from doe_engine.plugin.protocols import TARGET
 
 _SLOW_FIT = 400  # From this many results of the target, conditioning on them is most of an ask.
 _AHEAD = 1 / 8  # So many more runs of a source, over its results, hardly change where the next are needed.
-_MOST_AHEAD = 64
-_POOL = 1024  # The even sample that a space-filling design is chosen from, an eighth of it at a time.
+_MOST_AHEAD = 64  # Which bounds the time that one ask spends on later ones.
+_POOL, _FILLED = 1024, 128  # A space-filling design takes the best few of an even sample at a time.
 
 
 class Planner:
@@ -152,7 +152,7 @@ class Planner:
                 break
             _add_all(
                 selection,
-                fill(pool, selection.used(source), min(goal - len(selection), _POOL // 8), chance(pool)),
+                fill(pool, selection.used(source), min(goal - len(selection), _FILLED), chance(pool)),
                 source,
             )
 

@@ -22,6 +22,8 @@ _TRIES = 5
 MOST_STEPS = 40
 TOLERANCE = 0.02
 """A gain in log probability that is too small to be worth a step."""
+GLANCE, ROUGHLY = 6, 0.5
+"""The steps and the tolerance of a fit that only ranks its start among others."""
 _PACE = 3  # Steps over which the progress of a descent is judged.
 
 

@@ -18,8 +18,11 @@ FEW = 150
 """Up to this many runs, a fresh start costs little."""
 NOISY = -5.0
 """A log nugget to start from where the runs may be noisy, or where a new part is not yet in its place."""
+QUIET = -16.0
+"""The least log nugget that a descent can still raise."""
 ZOOM = 1.0
 """A change of the log length scales that is large enough to lead a descent to another optimum."""
+_REFINING_STEPS, _GAIN_PER_RUN = 12, 0.005  # That gain in log probability is half a percent of the error.
 _VERY_FEW = 60  # Up to this many, the likelihood often has a second optimum, a rough or noisy one.
 
 
@@ -68,4 +71,4 @@ def learn_stationary(
 
 def refine(process: Process, X: Array, y: Array, start: Array) -> Optimum:
     """A few steps on many runs, where each is dear and the last small gains change no prediction."""
-    return process.learn(X, y, start, steps=12, tolerance=len(y) / 200)
+    return process.learn(X, y, start, steps=_REFINING_STEPS, tolerance=len(y) * _GAIN_PER_RUN)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from doe_engine.gp.kriging import Kriging
+from doe_engine.gp.optimise import ROUGHLY
 from doe_engine.gp.planes import plane_guesses
 from doe_engine.gp.stationary import stationary_process
 from doe_engine.plugin import Array
@@ -18,6 +19,8 @@ def first_look(
 ) -> tuple[Array, list[tuple[Array, Array]]]:
     """log(1/ℓ) for each input, and guesses of the plane as (anchor, unit normal)."""
     process = stationary_process(profile, X.shape[1])
-    theta = process.learn(X, y, process.start, tolerance=0.3).theta
+    theta = process.learn(X, y, process.start, tolerance=ROUGHLY).theta
     kriging = Kriging(process, theta, X, y)
-    return theta[:-1], plane_guesses(lambda points: kriging.at(points).mean, X, y, rng)
+    return process.prior.get(theta, "log_rate"), plane_guesses(
+        lambda points: kriging.at(points).mean, X, y, rng
+    )

@@ -7,6 +7,7 @@ from typing import ClassVar, Literal, NamedTuple
 import numpy as np
 
 from doe_engine.gp.kriging import Kriging
+from doe_engine.gp.optimise import GLANCE, ROUGHLY
 from doe_engine.gp.posterior import MOST_EXACT, condition
 from doe_engine.gp.process import NOISE_START, Process, is_flat
 from doe_engine.gp.profiles import ProfileName
@@ -16,7 +17,6 @@ from doe_engine.plugin.compose import Described
 from doe_plugins.surrogates.screening import contradicted, limited, without
 
 _LEAST_RUNS = 30  # Fewer cannot tell the forms apart.
-_ROUGHLY, _GLANCE = 1.0, 3  # The tolerance and the steps of a fit that only ranks a form.
 _GROWTH = 1.5  # Of the runs, before the form is chosen again.
 
 
@@ -82,13 +82,13 @@ def _ranked(forms: list[Form], runs: Runs, rng: np.random.Generator) -> dict[For
         named = {form: form.process(fewer).prior.named(at) for form, at in _ranked(forms, fewer, rng).items()}
         thetas = {form: _theta(processes[form], {"values": values}) for form, values in named.items()}
     else:
-        first = learn_stationary(processes[forms[0]], *runs, rng, tolerance=_ROUGHLY).theta
+        first = learn_stationary(processes[forms[0]], *runs, rng, tolerance=ROUGHLY).theta
         thetas, prior = dict.fromkeys(forms, first), processes[GAUSSIAN].prior
         # The smoothest profile explains the same runs with shorter lengths, and perhaps with some noise.
         rates = prior.get(first, "log_rate")
         shorter = rates + max(ZOOM - rates.max(), ZOOM / 2)
         start = prior.set(first, log_rate=shorter, log_nugget=NOISE_START)
-        thetas[GAUSSIAN] = processes[GAUSSIAN].learn(*runs, start, steps=_GLANCE, tolerance=_ROUGHLY).theta
+        thetas[GAUSSIAN] = processes[GAUSSIAN].learn(*runs, start, steps=GLANCE // 2, tolerance=ROUGHLY).theta
 
     def error(form: Form) -> float:
         residuals, _ = Kriging(processes[form], thetas[form], *runs).left_out()

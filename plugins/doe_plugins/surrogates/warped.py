@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import Annotated, ClassVar, Literal
 
 import numpy as np
@@ -11,12 +12,12 @@ from pydantic import AfterValidator, FiniteFloat
 from doe_engine.errors import DoeError
 from doe_engine.gp.kernels import Radial
 from doe_engine.gp.maps import rate_prior
-from doe_engine.gp.optimise import Optimum
+from doe_engine.gp.optimise import GLANCE, ROUGHLY, Optimum
 from doe_engine.gp.posterior import condition
 from doe_engine.gp.prior import Prior
-from doe_engine.gp.process import NOISE_START, Process
+from doe_engine.gp.process import Process
 from doe_engine.gp.profiles import PROFILES, ProfileName
-from doe_engine.gp.stationary import MOST_LEARNT, refine, thinned
+from doe_engine.gp.stationary import MOST_LEARNT, NOISY, ZOOM, refine, thinned
 from doe_engine.plugin import TARGET, Array, Data, Findings, Front, Parameters, Posterior, SurrogatePlugin
 from doe_engine.plugin.compose import Described
 from doe_plugins.surrogates.first_look import SEARCHED, first_look
@@ -26,7 +27,13 @@ Density = Callable[[Array], tuple[Array, Array]]
 Direction = Literal["normal", "estimated"] | tuple[float, ...]
 
 _WIDTHS = (0.04, 0.1)  # Half-widths that the search starts from, in turn.
-_GUESSES, _FINALISTS = 6, 2
+_GUESSES, _FINALISTS = 6, 2  # The planes that get a few steps, and those that are followed to the end.
+_SHAPE = (
+    Prior.of(0.0, 0.4, name="offset"),  # The plane crosses the cube.
+    Prior.of(-3.0, 1.2, high=0.0, name="log_width"),  # About a twentieth of the cube, and no more than all.
+    # Beyond this bound, a jump would draw out a band so long that predictions within it run wild.
+    Prior.of(0.0, 2.0, high=1.0, name="log_stretch"),
+)
 
 
 def exponential(t: Array) -> tuple[Array, Array]:
@@ -55,14 +62,12 @@ class PlaneWarp:
     def __init__(self, density: Density, direction: Direction, normal: Array) -> None:
         self._density, self._direction = density, direction
         self.width = dim = len(normal)
-        vector = Prior.of(normal, 1 / np.sqrt(dim), -4.0, 4.0, dim)
-        shape = [
-            Prior.of(0.0, 0.4, -np.sqrt(dim), np.sqrt(dim)),
-            Prior.of(np.log(0.05), 1.2, -8.0, 0.0),
-            # Beyond this bound, a jump would draw out a band so long that predictions within it run wild.
-            Prior.of(0.0, 2.0, -8.0, 1.0),
+        vectors = [
+            Prior.of(normal, 1 / np.sqrt(dim), size=dim, name=name) for name in ("normal", "direction")
         ]
-        self.prior = Prior.join([rate_prior(dim), vector, *shape, *[vector] * (direction == "estimated")])
+        self.prior = Prior.join(
+            [rate_prior(dim), vectors[0], *_SHAPE, *vectors[1:] * (direction == "estimated")]
+        )
         # A rate moves its own coordinate, and every other parameter moves them all.
         shared = np.arange(dim, len(self.prior))
         self.moved = np.concatenate([np.arange(dim), np.repeat(np.arange(dim), len(shared))])
@@ -70,41 +75,41 @@ class PlaneWarp:
 
     def start(self, rates: Array, anchor: Array, half_width: float) -> Array:
         """θ for the guessed normal and a plane through `anchor`."""
-        theta, dim = self.prior.mean.copy(), self.width
-        theta[:dim] = rates
-        theta[2 * dim : 2 * dim + 2] = self._normal(theta) @ (anchor - 0.5), np.log(half_width)
-        return theta
+        offset = self._normal(self.prior.mean) @ (anchor - 0.5)
+        return self.prior.theta(log_rate=rates, offset=offset, log_width=np.log(half_width))
 
     def _normal(self, theta: Array) -> Array:
-        return _unit(theta[self.width : 2 * self.width])[0]
+        return _unit(self.prior.get(theta, "normal"))[0]
 
     def level(self, theta: Array, X: Array) -> Array:
-        offset, log_width = theta[2 * self.width : 2 * self.width + 2]
+        offset, log_width = (self.prior.get(theta, name) for name in ("offset", "log_width"))
         level: Array = ((X - 0.5) @ self._normal(theta) - offset) * np.exp(-log_width)
         return level
 
     def _stretch(self, theta: Array) -> tuple[Array, Array]:
         """Ba, and its Jacobian with respect to the vector that a is made from."""
-        if self._direction == "normal":
-            vector = theta[self.width : 2 * self.width]
+        if isinstance(self._direction, tuple):
+            along, turning = _unit(np.array(self._direction))
         else:
-            vector = theta[-self.width :] if self._direction == "estimated" else np.array(self._direction)
-        along, turning = _unit(vector)
-        size = np.copysign(np.exp(theta[2 * self.width + 2]), along @ self._normal(theta))
+            along, turning = _unit(
+                self.prior.get(theta, "normal" if self._direction == "normal" else "direction")
+            )
+        size = np.copysign(np.exp(self.prior.get(theta, "log_stretch")), along @ self._normal(theta))
         return size * along, size * turning
 
     def __call__(self, theta: Array, X: Array) -> Array:
-        step = self._density(self.level(theta, X))[0]
-        U: Array = (X - 0.5 + np.outer(step, self._stretch(theta)[0])) * np.exp(theta[: self.width])
+        step, rates = self._density(self.level(theta, X))[0], np.exp(self.prior.get(theta, "log_rate"))
+        U: Array = (X - 0.5 + np.outer(step, self._stretch(theta)[0])) * rates
         return U
 
     def derivatives(self, theta: Array, X: Array) -> tuple[Array, Array]:
         dim, level, (stretch, turning) = self.width, self.level(theta, X), self._stretch(theta)
         step, bump = self._density(level)
-        slope, rates = bump * np.exp(-theta[2 * dim + 1]), np.exp(theta[:dim])
-        tilt = slope[:, None] * ((X - 0.5) @ _unit(theta[dim : 2 * dim])[1])
+        get = partial(self.prior.get, theta)
+        slope, rates = bump * np.exp(-get("log_width")), np.exp(get("log_rate"))
+        tilt = slope[:, None] * ((X - 0.5) @ _unit(get("normal"))[1])
         shared = np.zeros((len(X), dim, len(theta) - dim))
-        shared[..., : dim + 3] = (
+        shared[..., : dim + len(_SHAPE)] = (
             stretch[:, None] * np.column_stack([tilt, -slope, -bump * level, step])[:, None]
         )
         if self._direction == "normal":
@@ -163,12 +168,12 @@ class Warped(SurrogatePlugin):
         """Take a few steps from each guess of the plane, and follow the best to the end."""
         rates, planes = first_look(self.kernel, X, y, rng)
         # The warp takes over the front, which had made every length short.
-        rates = np.minimum(rates - 1.5, rate_prior(len(rates)).mean)
+        rates = np.minimum(rates - ZOOM, rate_prior(len(rates)).mean)
         trials = []
         for number, (anchor, normal) in enumerate(planes[:_GUESSES]):
             warp = self._warp(normal)
-            theta = np.append(warp.start(rates, anchor, _WIDTHS[number % len(_WIDTHS)]), NOISE_START + 3)
-            trials.append(self._process(warp).learn(X, y, theta, steps=6, tolerance=0.5))
+            theta = np.append(warp.start(rates, anchor, _WIDTHS[number % len(_WIDTHS)]), NOISY)
+            trials.append(self._process(warp).learn(X, y, theta, steps=GLANCE, tolerance=ROUGHLY))
         trials.sort(key=lambda trial: trial.value)
         finalists = [*earlier, *(trial.theta for trial in trials)][:_FINALISTS]
         optima = [self._process(self._warp_at(theta, len(rates))).learn(X, y, theta) for theta in finalists]
@@ -183,7 +188,7 @@ class Warped(SurrogatePlugin):
         return PlaneWarp(DENSITIES[self.density], self.direction, normal)
 
     def _warp_at(self, theta: Array, dim: int) -> PlaneWarp:
-        return self._warp(_unit(theta[dim : 2 * dim])[0])
+        return self._warp(_unit(self._warp(np.zeros(dim)).prior.get(theta, "normal"))[0])
 
     def _process(self, warp: PlaneWarp) -> Process:
         return Process(Radial(PROFILES[self.kernel], warp))

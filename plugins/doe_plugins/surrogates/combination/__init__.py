@@ -6,6 +6,7 @@ from typing import ClassVar, Literal, NamedTuple
 
 import numpy as np
 
+from doe_engine.gp.optimise import GLANCE, MOST_STEPS, ROUGHLY, TOLERANCE
 from doe_engine.gp.process import NOISE_START, is_flat
 from doe_engine.gp.profiles import ProfileName
 from doe_engine.gp.stationary import stationary_process, thinned
@@ -15,7 +16,7 @@ from doe_plugins.surrogates.combination.search import LEAST_ON_A_SIDE, PlaneSear
 from doe_plugins.surrogates.combination.sides import Plane, two_sided
 from doe_plugins.surrogates.first_look import SEARCHED, first_look
 
-_STARTS, _ROUNDS = 3, 6
+_STARTS, _ROUNDS = 3, 6  # The planes that are followed, and the most turns that each gets. Two usually do.
 _ZOOM = 4  # How many times more runs each stage places the plane among.
 
 
@@ -57,7 +58,8 @@ class Combination(SurrogatePlugin):
     def _search(self, X: Array, y: Array, earlier: list[_Fit], rng: np.random.Generator) -> _Fit:
         """The best fit from the earlier plane and a few guesses, or with no plane if that is likelier."""
         rates, guesses = first_look(self.kernel, X, y, rng)
-        theta = np.concatenate([[0], rates, [0], rates, [NOISE_START]])
+        prior = two_sided(self.kernel, Plane.beyond(len(rates)), separate_means=False).prior
+        theta = prior.theta(log_rate=np.tile(rates, 2), log_nugget=NOISE_START)
         best = self._learn(X, y, Plane.beyond(len(rates)), theta)
         if len(y) >= 2 * LEAST_ON_A_SIDE and y.any():
             search = self._plane_search(theta, X, y)
@@ -66,7 +68,7 @@ class Combination(SurrogatePlugin):
             starts += [_Fit(planes[cost], theta) for cost in sorted(planes) if np.isfinite(cost)]
             fits = [best, *(self._settle(X, y, fit, rng) for fit in starts[:_STARTS])]
             best = min(fits, key=lambda fit: fit.cost)
-        return self._learn(X, y, best.plane, best.theta, steps=40, tolerance=0.02)
+        return self._learn(X, y, best.plane, best.theta, steps=MOST_STEPS, tolerance=TOLERANCE)
 
     def _settle(self, X: Array, y: Array, start: _Fit, rng: np.random.Generator) -> _Fit:
         """Improve θ and the plane in turn, while the runs change sides and the likelihood grows."""
@@ -82,11 +84,11 @@ class Combination(SurrogatePlugin):
         return fit._replace(plane=centred(fit.plane, X))
 
     def _learn(
-        self, X: Array, y: Array, plane: Plane, theta: Array, steps: int = 8, tolerance: float = 0.5
+        self, X: Array, y: Array, plane: Plane, theta: Array, steps: int = GLANCE, tolerance: float = ROUGHLY
     ) -> _Fit:
         process = two_sided(self.kernel, plane, self.mean == "separate" and plane.divides(X))
         # A run on the wrong side should pass for noise, and a noise that has fallen far never rises again.
-        start = np.append(theta[:-1], max(theta[-1], NOISE_START))
+        start = process.prior.set(theta, log_nugget=process.prior.get(theta, "log_nugget").clip(NOISE_START))
         optimum = process.learn(X, y, start, steps=steps, tolerance=tolerance)
         # The price of the plane's d parameters, as in the Bayesian information criterion.
         price = plane.divides(X) * X.shape[1] * np.log(len(y)) / 2

@@ -10,11 +10,13 @@ from doe_engine.gp.arrays import Array, Indices
 from doe_engine.gp.likelihood import Likelihood, cholesky, solve_lower
 from doe_engine.gp.planes import logistic
 from doe_engine.gp.process import Process
-from doe_plugins.surrogates.combination.sides import Plane
+from doe_plugins.surrogates.combination.sides import Plane, two_sided
 
 LEAST_ON_A_SIDE = 3
+"""Fewer runs leave a side's variance unknown."""
 _TILTS = np.geomspace(0.3, 0.02, 12)  # The angles of the random tilts tried in turn, in radians.
 _LEAST_NOISE = 1e-10  # Keeps the matrices positive definite whichever runs a side takes.
+_LEAST_MISFIT = 1e-3  # Keeps a few runs that happen to agree from outweighing all the others.
 _SURE = 5.0  # The most log odds that one run's side counts for.
 _STEEPNESS = 300.0  # The prior deviation of the log odds' slope.
 _TIE = 1e-9  # Runs closer than this along the normal stay on one side.
@@ -34,9 +36,11 @@ class PlaneSearch:
 
     def __init__(self, stationary: Process, theta: Array, X: Array, y: Array, separate_means: bool) -> None:
         self._X, self._y, self._separate = X, y, separate_means
+        both = two_sided("gaussian", Plane.beyond(X.shape[1]), separate_means).prior
+        nuggets = np.minimum(both.get(theta, "log_nugget") - 2 * both.get(theta, "log_amplitude"), 0)
         self._correlations = [
-            stationary.gram(np.append(side[1:], min(theta[-1] - 2 * side[0], 0)), X, _LEAST_NOISE).K
-            for side in np.split(theta[:-1], 2)
+            stationary.gram(stationary.prior.theta(log_rate=rates, log_nugget=nugget), X, _LEAST_NOISE).K
+            for rates, nugget in zip(np.split(both.get(theta, "log_rate"), 2), nuggets, strict=True)
         ]
 
     def along(self, normal: Array) -> Split:
@@ -80,8 +84,7 @@ class PlaneSearch:
         sums = np.cumsum([one * one, one * y, y * y, np.log(L.diagonal()), np.ones(len(y))], axis=1)
         precision, pull, square, volume, count = sums[:, LEAST_ON_A_SIDE - 1 : -LEAST_ON_A_SIDE]
         mean = pull / precision
-        # The floor keeps a few runs that happen to agree from outweighing all the others.
-        variance = (np.maximum(square - mean * pull, 0) + 1e-3) / (count - 1)
+        variance = (np.maximum(square - mean * pull, 0) + _LEAST_MISFIT) / (count - 1)
         cost = volume + (np.log(precision) + (count - 1) * np.log(variance)) / 2
         return np.array([cost, mean, variance / precision])
 
@@ -96,7 +99,7 @@ class PlaneSearch:
             share = np.maximum(K.diagonal() - np.square(v).sum(axis=0) + h * h, _LEAST_NOISE)
             share[own] = 1 / fit.precision_diagonal()
             miss[own] = fit.alpha * share[own]
-            variance = (fit.variance + 1e-6) * share
+            variance = (fit.variance + _LEAST_MISFIT**2) * share
             densities.append(-(np.log(variance) + miss**2 / variance) / 2)
         odds: Array = densities[1] - densities[0]
         return odds

@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from doe_engine.gp.planes import plane_guesses, slopes
-from doe_engine.gp.stationary import NOISY, ZOOM
+from doe_engine.gp.stationary import NOISY, QUIET, ZOOM
 from doe_engine.gp.warps import Surface
 from doe_engine.plugin import Array, Field
 from doe_plugins.surrogates.fronts.candidate import HIGHEST_DEGREE, Candidate
@@ -21,6 +21,8 @@ MOST_OF_A_KIND = 3
 """Of fronts, and of bumps. Runs that could place more would be too many to search on."""
 WIDTHS = (0.03, 0.1)
 """That a new part starts with: about the least that few runs resolve, and one that a descent can move."""
+_FEW_INPUTS = 3  # The fewest that a new plane tilts along.
+_ANCHORS = 6  # The worst explained runs, through which a new kink is tried.
 _SIGNIFICANT = 2.0  # Standard deviations from zero, short of which a surface's term is dropped.
 
 
@@ -49,7 +51,7 @@ def add_step(parent: Candidate) -> Iterator[Structure]:
     if known:
         bases[1] = bases[1].edited(structure.of("bump", "additive"))
     # A plane that is free in many inputs can part any runs, so it starts from those that stand out.
-    kept = max(structure.dim // 4, MOST_OF_A_KIND + int(rng.integers(MOST_OF_A_KIND + 1)))
+    kept = _FEW_INPUTS + int(rng.integers(max(_FEW_INPUTS, structure.dim // 2) + 1))
     for anchor, normal in plane_guesses(parent.mean, parent.X, parent.y, rng, list(map(_in_widths, known))):
         for base, width in zip(bases, rng.permutation(WIDTHS), strict=True):
             yield base.edited([], _front("step", *plane(anchor, normal, kept), width))
@@ -79,7 +81,7 @@ def add_kink(parent: Candidate) -> Iterator[Structure]:
         return
     base, gradients = parent.structure.loosened(ZOOM), parent.gradients - parent.gradients.mean(axis=0)
     leading = np.linalg.eigh(gradients.T @ gradients)[1][:, -1]
-    anchors, offset = parent.X[parent.suspects[: 2 * MOST_OF_A_KIND]], WIDTHS[1] * leading
+    anchors, offset = parent.X[parent.suspects[:_ANCHORS]], WIDTHS[1] * leading
     changes = slopes(parent.mean, anchors + offset) - slopes(parent.mean, anchors - offset)
     for anchor, change in zip(anchors, changes, strict=True):
         for normal in (
@@ -163,7 +165,7 @@ def cut(parent: Candidate) -> Iterator[Structure]:
 def soften(parent: Candidate) -> Iterator[Structure]:
     """Widen a front and allow noise, so that a fit can leave the optimum that it is caught in."""
     rng = parent.rng
-    structure = parent.structure.zoomed(rng.uniform(-ZOOM, ZOOM)).with_nugget(rng.uniform(3 * NOISY, NOISY))
+    structure = parent.structure.zoomed(rng.uniform(-ZOOM, ZOOM)).with_nugget(rng.uniform(QUIET, NOISY))
     for part in structure.of(*FRONTS):
         assert part.surface
         if rng.integers(2):

@@ -9,7 +9,7 @@ import numpy as np
 
 from doe_engine.gp.noise import NOISE_START
 from doe_engine.gp.profiles import PROFILES
-from doe_engine.gp.stationary import NOISY, ZOOM
+from doe_engine.gp.stationary import NOISY, QUIET, ZOOM
 from doe_plugins.surrogates.fronts.candidate import Candidate
 from doe_plugins.surrogates.fronts.front_moves import (
     MOST_OF_A_KIND,
@@ -32,6 +32,7 @@ from doe_plugins.surrogates.fronts.transform import BoxCox
 Move = Callable[[Candidate], Iterator[Structure]]
 
 _ADDITIVE_INPUTS = 12  # An additive part costs a kernel for each input.
+_LARGE_SHARE = 0.3  # Of a variance or a misfit: enough that a model of it could change the predictions.
 _POWERS = (1 / 2, 1 / 4)  # A logarithm's inverse would grow without bound where runs are few.
 _MARGINS = (0.003, 0.03, 0.3)  # From a response that lies on its limit to one that only bends towards it.
 
@@ -88,8 +89,8 @@ def vary_noise(parent: Candidate) -> Iterator[Structure]:
 
 
 def is_noisy(parent: Candidate) -> bool:
-    """Whether noise is most of what the other runs leave unknown of a usual run."""
-    return bool(np.median(parent.kriging.at(parent.X).noise / parent.left_out[1]) > 1 / 4)
+    """Whether noise is much of what the other runs leave unknown of a usual run."""
+    return bool(np.median(parent.kriging.at(parent.X).noise / parent.left_out[1]) > _LARGE_SHARE)
 
 
 def flag_outliers(parent: Candidate) -> Iterator[Structure]:
@@ -99,7 +100,9 @@ def flag_outliers(parent: Candidate) -> Iterator[Structure]:
     room = 2 * len(structure.runs.y) // RUNS_PER_OUTLIER - len(structure.outliers)
     # Normal noise seldom exceeds the first bound. Exact results have heavy tails wherever there is a small
     # feature, so there a run must hold a good share of the whole misfit, which is n.
-    if parent.surprises.max() < (2 * np.log(len(results)) if is_noisy(parent) else len(results) / 3):
+    if parent.surprises.max() < (
+        2 * np.log(len(results)) if is_noisy(parent) else len(results) * _LARGE_SHARE
+    ):
         return
     for doublings in range(max(room, 0).bit_length()):
         flagged = replace(structure, outliers=(*structure.outliers, *results[: 2**doublings]))
@@ -115,7 +118,7 @@ def transform(parent: Candidate) -> Iterator[Structure]:
 
 def drop(parent: Candidate) -> Iterator[Structure]:
     """Take back one addition."""
-    structure = parent.structure.loosened(0, 3 * NOISY)
+    structure = parent.structure.loosened(0, QUIET)
     for part in structure.parts:
         if part.kind == "stretch":
             yield structure.edited([part], Part("scale", {"log_rate": part["log_rate"]}))
@@ -140,7 +143,7 @@ def _other_profile(structure: Structure, towards: int) -> Iterator[Structure]:
         far = max(0.0, -structure.base["log_rate"].max() - ZOOM) if towards > 0 else 0.0
         for by in (0, ZOOM / 2, ZOOM, 2 * ZOOM):
             zoomed = replace(structure.zoomed(far + by * towards), profile=profiles[at])
-            yield from (zoomed.loosened(0, least) for least in (NOISE_START, 2 * NOISE_START))
+            yield from (zoomed.loosened(0, least) for least in (NOISE_START, QUIET))
 
 
 def smoother(parent: Candidate) -> Iterator[Structure]:
@@ -149,7 +152,7 @@ def smoother(parent: Candidate) -> Iterator[Structure]:
         return _other_profile(structure, 1)
     # There is none smoother. But it takes for noise what shorter lengths would explain, and stays so.
     quieter = (structure.with_nugget(structure.log_nugget + by) for by in (NOISY, NOISE_START))
-    return (quiet.zoomed(by) for quiet in quieter for by in (ZOOM / 4, ZOOM / 2, ZOOM))
+    return (quiet.zoomed(by) for quiet in quieter for by in (ZOOM / 2, ZOOM))
 
 
 def rougher(parent: Candidate) -> Iterator[Structure]:

@@ -16,6 +16,8 @@ from doe_engine.gp.profiles import PROFILES
 from doe_engine.gp.warps import Kink, Level, Ramp, Spot, Step, Stretch, Surface, Term
 from doe_engine.plugin import Array, Parameters
 
+_recent = lru_cache(maxsize=64)  # About as many as the searches of one output have in hand.
+
 FRONTS: dict[str, Callable[[Surface], Map]] = {"step": Step, "kink": Kink}
 MAPS: dict[str, Callable[[int], Map]] = {"ramp": Ramp, "scale": Scale, "stretch": Stretch}
 KINDS = (*MAPS, *FRONTS, "additive", "layer", "bump")
@@ -78,7 +80,7 @@ Layout = tuple[tuple[str, Surface | None], ...]
 """Each part's kind and surface. A search meets the same ones again and again, with another θ."""
 
 
-@lru_cache(maxsize=64)
+@_recent
 def assemble(dim: int, profile: str, layout: Layout) -> tuple[Kernel, list[Prior]]:
     """The kernel and each part's prior.
 
@@ -95,12 +97,12 @@ def assemble(dim: int, profile: str, layout: Layout) -> tuple[Kernel, list[Prior
     ]
 
 
-@lru_cache(maxsize=64)
+@_recent
 def _map(dim: int, kind: str, surface: Surface | None) -> Map:
     return FRONTS[kind](surface) if surface else MAPS[kind](dim)
 
 
-@lru_cache(maxsize=64)
+@_recent
 def _term(dim: int, profile: str, kind: str) -> Kernel:
     if kind == "additive":
         return Additive(PROFILES[profile], dim)

@@ -20,6 +20,7 @@ from doe_plugins.surrogates.screening import limited
 POLISHED = 800
 """The most results and derivatives that hyperparameters are fitted to. Moves are tried on `FEW` of them."""
 _FIRST_PROFILES = ("matern52", "gaussian")  # The profile decides which parts help, so searches start apart.
+_TELLING = 40  # Of the runs searched on. More would give the search a skewed view of the domain.
 _ROUNDS = 2  # Of all moves in a fresh search, since some apply only after others.
 
 
@@ -47,11 +48,11 @@ def _polished(structure: Structure) -> Structure:
 
 
 def _telling_rows(runs: Runs, earlier: Structure | None) -> Indices:
-    """Of shuffled runs, the first ones, and a quarter that the earlier structure predicts worst."""
+    """Of shuffled runs, the first ones, and some that the earlier structure predicts worst."""
     rows = np.arange(len(runs.y))
     if earlier and len(rows) > FEW:
         whole = replace(earlier, runs=runs, outliers=())
-        (X, z), (even, rest) = whole.latent, np.split(rows, [FEW * 3 // 4])
+        (X, z), (even, rest) = whole.latent, np.split(rows, [FEW - _TELLING])
         kriging = Kriging(whole.process.take(even), whole.theta, X[even], z[even])
         rows = np.append(even, rest[np.argsort(-np.abs(kriging.at(X[rest]).mean - z[rest]))])
     return rows[:FEW]

@@ -19,10 +19,11 @@ RUNS_PER_PARAMETER = 1.5
 """With fewer, a structure could fit anything."""
 EXACT = 1e-4
 """Below this leave-one-out error, over the spread, no further part is worth looking for."""
+_FEWEST_RUNS = 5  # Fewer have no gap or suspect to start a move from.
 _TOLERANCE = 0.1  # In log probability. Structures differ by far more.
 _STRIDE = 5  # The steps of a descent from one look at its progress to the next.
-_MOST_STRIDES = 6
-_STARTS_PER_RACER = 10
+_MOST_STRIDES = 6  # A descent that takes longer is creeping along a ridge.
+_STARTS_PER_RACER = 10  # A move with many starts is unsure of them, so more of them race.
 
 
 class Search:
@@ -68,7 +69,11 @@ class Search:
         room = max(
             parent.structure.latent.observations.sum() / RUNS_PER_PARAMETER, len(parent.structure.theta)
         )
-        starts = [start for start in move(parent) if len(start.theta) <= room] if len(parent.y) > 4 else []
+        starts = (
+            [start for start in move(parent) if len(start.theta) <= room]
+            if len(parent.y) >= _FEWEST_RUNS
+            else []
+        )
         if not starts:
             return False
         if len(starts) > 1:
