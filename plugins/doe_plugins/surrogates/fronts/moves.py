@@ -32,7 +32,7 @@ from doe_plugins.surrogates.fronts.transform import BoxCox
 Move = Callable[[Candidate], Iterator[Structure]]
 
 _ADDITIVE_INPUTS = 12  # An additive part costs a kernel for each input.
-_LARGE_SHARE = 0.3  # Of a variance or a misfit: enough that a model of it could change the predictions.
+_LARGE_SHARE = 0.3  # Of the misfit. Each of up to three wild results holds so much.
 _POWERS = (1 / 2, 1 / 4)  # A logarithm's inverse would grow without bound where runs are few.
 _MARGINS = (0.003, 0.03, 0.3)  # From a response that lies on its limit to one that only bends towards it.
 
@@ -89,8 +89,8 @@ def vary_noise(parent: Candidate) -> Iterator[Structure]:
 
 
 def is_noisy(parent: Candidate) -> bool:
-    """Whether noise is much of what the other runs leave unknown of a usual run."""
-    return bool(np.median(parent.kriging.at(parent.X).noise / parent.left_out[1]) > _LARGE_SHARE)
+    """Whether noise is most of what the other runs leave unknown of a usual run."""
+    return bool(np.median(parent.kriging.at(parent.X).noise / parent.left_out[1]) > 1 / 2)
 
 
 def flag_outliers(parent: Candidate) -> Iterator[Structure]:

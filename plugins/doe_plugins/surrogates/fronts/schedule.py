@@ -37,8 +37,8 @@ def searched(runs: Runs, earlier: Structure | None, earlier_runs: int, rng: np.r
     some = limited(runs.take(rng.permutation(count)[:POLISHED]), POLISHED)
     few = limited(some.take(_telling_rows(some, earlier)), FEW)
     found = Search(replace(start, runs=few), rng).climb(moves).structure
-    # A run that was left out may be an outlier or lie on the wrong side of a jump, and ruin the whole fit.
-    whole = relocated(replace(found, runs=some).loosened(), len(few.y))
+    # Outliers are judged again among all runs. One on the wrong side of a jump would ruin the fit too.
+    whole = relocated(replace(found, runs=some, outliers=()).loosened(), len(few.y))
     fits = [_polished(Search(whole, rng, fitted=False).without_outliers().structure)]
     return min([*fits, *([replace(earlier, runs=some)] if earlier else [])], key=lambda fit: fit.value)
 
