@@ -40,6 +40,7 @@ class Campaign(Logbook):
         candidates: A CSV file or named columns, whose rows are the only points to ask for.
         stop: `{"error": e}` ends the campaign once the estimated relative error is below e.
         goal: What the runs are for, such as `{"learn": ["lift"]}`. By default, to learn every output.
+        title: The heading of the report. By default, the name of the store.
         plugins: Plugin classes, or objects with hooks, beside the installed ones.
 
     Threads may share a campaign, and processes may share its store.
@@ -61,6 +62,7 @@ class Campaign(Logbook):
         candidates: Any = None,
         stop: Mapping[str, float] | None = None,
         goal: Mapping[str, Any] | None = None,
+        title: str | None = None,
         plugins: Iterable[object] = (),
     ) -> None:
         self._attach(store, plugins, create=True)
@@ -77,6 +79,7 @@ class Campaign(Logbook):
             candidates=candidates,
             stop=stop,
             goal=goal,
+            title=title,
         )
 
     @classmethod

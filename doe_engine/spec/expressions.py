@@ -90,15 +90,19 @@ class Expression:
         """The axes of its result, found by evaluating it at no point. That also checks how it uses them."""
         nothing = {name: np.empty((0, *shape_of(self._scope.outputs.get(name, {})))) for name in self.names}
         try:
-            return self._run(nothing).axes
+            return self.term(nothing).axes
         except (DoeError, OverflowError) as error:
             raise self._error(str(error)) from None
 
     def evaluate(self, values: Values) -> Array:
         """Shape (..., *axes), where the leading dimensions of the values that it uses broadcast together."""
-        return np.asarray(self._run(values).values, dtype=np.float64)
+        return np.asarray(self.term(self._arrays(values)).values, dtype=np.float64)
 
-    def _run(self, values: Values) -> Term:
+    def _arrays(self, values: Values) -> Values:
+        return {name: np.asarray(values[name]) for name in self.names}
+
+    def term(self, values: Values) -> Term:
+        """From arrays. It never converts them, so an export can pass its own kind and record the steps."""
         stack: list[Term] = []
         with np.errstate(all="ignore"):
             for function, parts in reversed(self._steps):
@@ -163,7 +167,7 @@ class Expression:
             raise self._error(f"{name!r} is not a number. Compare it as in {name} == {texts[0]!r}.")
         self._use(name)
         return _Step(
-            lambda values: Term(np.asarray(values[name], dtype=np.float64), scope.outputs.get(name, {})), []
+            lambda values: Term(np.astype(values[name], np.float64), scope.outputs.get(name, {})), []
         )
 
     def _options(self, name: str) -> tuple[Any, ...]:
@@ -195,7 +199,7 @@ class Condition(Expression):
 
     def holds(self, values: Values) -> NDArray[np.bool_]:
         """Shape (...). A comparison with a missing value does not hold."""
-        return np.asarray(self._run(values).values, dtype=bool)
+        return np.asarray(self.term(self._arrays(values)).values, dtype=bool)
 
     def _root(self, node: ast.expr) -> _Step:
         match node:
@@ -223,7 +227,7 @@ class Condition(Expression):
                 if option not in options:
                     raise self._error(unknown(f"choice of {name}", option, options))
                 self._use(name)
-                return _Step(lambda values: Term(compare(np.asarray(values[name]), option), {}), [])
+                return _Step(lambda values: Term(compare(values[name], option), {}), [])
         return self._of_numbers(partial(apply, compare), left, right)
 
 

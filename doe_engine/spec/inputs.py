@@ -170,7 +170,7 @@ class Continuous(Input, Range):
 
     def _warp(self, values: Array) -> Array:
         # numpy may round a logarithm differently for a strided array.
-        return np.log(np.ascontiguousarray(values)) if self.scale == "log" else values
+        return np.log(np.copy(values)) if self.scale == "log" else values
 
 
 class Integer(Continuous):

@@ -57,6 +57,7 @@ class Arguments(Declared):
     candidates: Any = None
     stop: Any = None
     goal: Any = None
+    title: Annotated[str, Field(max_length=limits.TITLE_CHARACTERS)] | None = None
 
 
 @dataclass(frozen=True)
@@ -74,6 +75,7 @@ class Settings:
     stop: Stop | None
     goal: Goal
     formulas: dict[str, Formula]
+    title: str | None
 
     @classmethod
     def parse(cls, arguments: Mapping[str, Any]) -> Settings:
@@ -114,6 +116,7 @@ class Settings:
             None if outline.stop is None else validate(Stop, outline.stop, ("stop",)),
             parse_goal(outline.goal),
             parse_formulas(inputs, outputs),
+            outline.title,
         )
         settings._check_sources()
         settings.goal.check(settings)
@@ -137,6 +140,7 @@ class Settings:
                 "candidates": candidates,
                 "stop": self.stop and self.stop.model_dump(),
                 "goal": None if self.goal == Learn() else self.goal.model_dump(),
+                "title": self.title,
             }
         )
         return data
