@@ -4,7 +4,6 @@ from numpy.testing import assert_allclose
 from doe_engine.gp.kriging import Kriging
 from doe_engine.gp.stationary import stationary_process
 from doe_engine.plugin import Context, Runs
-from doe_engine.plugin.calibration import Calibrated, blend_weights, understatement
 from doe_engine.plugin.compose import conditioned
 from doe_engine.plugin.derived import sample
 from doe_engine.plugin.ensemble import Ensemble
@@ -54,19 +53,3 @@ def test_a_blend_has_the_moments_of_draws_from_its_parts():
     blend = Ensemble(parts, weights)
     assert_allclose(blend.at(NODES).mean, draws.mean(axis=0), atol=3e-3)
     assert_allclose(covariance(blend), np.cov(draws.T), atol=0.02 * covariance(blend).max())
-
-
-def test_understatement_recovers_a_known_factor_despite_a_wild_run():
-    residuals = np.append(3 * rng.standard_normal(2000), 1e6)
-    assert 2.8 < understatement(residuals, np.ones(2001)) < 3.2
-
-
-def test_calibration_widens_between_the_runs_and_not_at_them():
-    base = kriging(X, np.array([0.8, 0.3, -34.0]))
-    calibrated = Calibrated(base, 2, 1.0)
-    assert (calibrated.at(NODES).variance > base.at(NODES).variance).all()
-    assert calibrated.at(X).variance.max() < 1e-6 * calibrated.at(NODES).variance.mean()
-
-
-def test_a_much_riskier_model_gets_no_weight():
-    assert_allclose(blend_weights(np.array([3.0, 1.0, 1.0])), [0, 0.5, 0.5])

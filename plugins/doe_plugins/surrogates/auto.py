@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import ClassVar
 
 import numpy as np
+from pydantic import PrivateAttr
 
 from doe_engine.gp.arrays import Indices
 from doe_engine.gp.process import is_flat
@@ -29,6 +30,7 @@ class AutoSurrogate(SurrogatePlugin):
 
     name: ClassVar[str] = "auto"
     multi_source: ClassVar[bool] = True
+    _made: dict[str, SurrogatePlugin] = PrivateAttr(default_factory=dict)
 
     def learn(self, data: Data, start: Parameters | None, rng: np.random.Generator) -> Parameters:
         favourite, y, challengers = _favourite(data), data[TARGET].y, self._challengers(data)
@@ -38,7 +40,7 @@ class AutoSurrogate(SurrogatePlugin):
             errors, reviewed = self._review([favourite, *challengers], data, rng), len(y)
         earlier = known["members"] if known else {}
         members = {
-            name: self._catalogue.surrogate(name).learn(data, earlier.get(name), rng)
+            name: self._member(name).learn(data, earlier.get(name), rng)
             for name, weight in zip(errors, weigh(list(errors.values())), strict=True)
             if weight
         }
@@ -46,7 +48,7 @@ class AutoSurrogate(SurrogatePlugin):
 
     def fit(self, data: Data, parameters: Parameters) -> Posterior:
         members = parameters["members"]
-        fits = [self._catalogue.surrogate(name).fit(data, learnt) for name, learnt in members.items()]
+        fits = [self._member(name).fit(data, learnt) for name, learnt in members.items()]
         ensemble = Ensemble(fits, weigh([parameters["errors"][name] for name in members]))
         if list(members) == [_favourite(data)]:
             return fits[0]
@@ -60,6 +62,12 @@ class AutoSurrogate(SurrogatePlugin):
             return replace(told, summary=f"Chose {chosen} by cross-validation. {told.summary}")
 
         return Described(ensemble, tell)
+
+    def _member(self, name: str) -> SurrogatePlugin:
+        """Made once, since a surrogate may keep work from one fit to the next."""
+        if name not in self._made:
+            self._made[name] = self._catalogue.surrogate(name)
+        return self._made[name]
 
     def _challengers(self, data: Data) -> list[str]:
         """Those made for this number of sources, whose options all have defaults."""

@@ -1,24 +1,34 @@
-"""Our own multi-source model: rival accounts of the sources, weighted by their errors."""
+"""Our own multi-source model: an ensemble of rival views of how the cheap sources bear on the target.
+
+regression  the target is a function of the inputs and of the cheap sources' predictions
+joint       each cheap source is the target, plus an error that a gate confines to a region
+alone       no cheap source helps
+"""
 
 from __future__ import annotations
 
+from collections.abc import Mapping, Sequence
+from operator import itemgetter
 from typing import ClassVar
 
 import numpy as np
 
-from doe_engine.gp.posterior import MOST_EXACT
 from doe_engine.plugin import TARGET, Array, Data, Findings, Parameters, Posterior
-from doe_engine.plugin.calibration import Calibrated
 from doe_engine.plugin.compose import Described
-from doe_engine.plugin.ensemble import Ensemble as Blend
-from doe_plugins.surrogates.gated import accounts, search
-from doe_plugins.surrogates.gated.accounts import DESCRIPTIONS, ONE_SOURCE, Account
-from doe_plugins.surrogates.gated.regimes import learn_regimes
-from doe_plugins.surrogates.gated.weighing import score, weigh
+from doe_engine.plugin.ensemble import Ensemble, expected_error, weigh
+from doe_plugins.surrogates.gated.joint import JointPosterior
+from doe_plugins.surrogates.gated.search import refined, searched
+from doe_plugins.surrogates.sources.models import GROWTH, MultiSource, SourceModel, informative, unaided
+from doe_plugins.surrogates.sources.regression import DRAWS, Regression
 from doe_plugins.surrogates.sources.report import describe
-from doe_plugins.surrogates.sources.separate import GROWTH, MultiSource, Source, informative
+from doe_plugins.surrogates.sources.transfer import Transfer
 
-_MOST_GROWTH = 5.0
+_JOINTS = 2  # Independent searches of the joint process: the fewest that can disagree.
+_WORDS = {
+    "regression": "a regression on the cheap sources",
+    "joint": "one response that all sources share, each where it holds",
+    "alone": "the target's runs alone",
+}
 
 
 class Gated(MultiSource):
@@ -27,67 +37,94 @@ class Gated(MultiSource):
     name: ClassVar[str] = "gated"
 
     def learn(self, data: Data, start: Parameters | None, rng: np.random.Generator) -> Parameters:
-        # The sources' own models are dear, so the further they lag behind, the less often they are learnt.
-        growth = min(max(start["lag"], GROWTH), _MOST_GROWTH) if start else GROWTH
-        cheap = informative(data) if len(data[TARGET].y) <= MOST_EXACT else []
-        models = self._learn_sources(data, [TARGET, *cheap], start, rng, growth)
-        learnt: Parameters = {"sources": models, "links": {}}
-        donors = self._sources(data, learnt["sources"])
-        target = donors.pop(TARGET)
-        if not donors:
-            return learnt | {"lag": 1.0}
-        before = start or learnt
-        scores = {"alone": score(target.posterior, data)}
-        for pool in search.candidates(data, donors, before.get("pool")):
-            account, variance = accounts.pooled(data, pool)
-            scored = score(account.posterior, data)
-            if "pool" not in scores or scored < scores["pool"]:
-                scores["pool"], learnt["pool"] = scored, pool | {"variance": variance}
-        if len(donors) > 1:
-            learnt["regimes"] = learn_regimes(data[TARGET], donors)
-        for name, link in accounts.links(data, donors, learnt).items():
-            learnt["links"][name] = link.learn(before["links"].get(name))
-            scores[name] = score(accounts.linked(data, link, learnt["links"][name]).posterior, data)
-        lag = min(scores[name].risk for name in learnt["links"]) / min(scores.values()).risk
-        return learnt | {"accounts": weigh(scores), "lag": lag}
+        learnt: Parameters = {"sources": self._learn_sources(data, [TARGET, *informative(data)], start, rng)}
+        cheap, (count, dim) = self._cheap(data, learnt), data[TARGET].X.shape
+        if not cheap:
+            return learnt | {"members": [], "searched": None}
+        # An offset, a scale and a slope fit fewer runs exactly, so they bear out no more than co-kriging.
+        enough = count > dim + 2
+        regression = _regression(data, cheap, enough).learn(rng) | {"kind": "regression", "nonlinear": enough}
+        members, learnt["searched"] = [regression], None
+        if enough:
+            joints, learnt["searched"] = _joints(data, cheap, start, rng)
+            members += [{"kind": "alone"}, *({"kind": "joint"} | joint for joint in joints)]
+        weights = _weights([self._member(data, learnt, member) for member in members], dim)
+        weighed = [member | {"weight": w} for member, w in zip(members, weights.tolist(), strict=True) if w]
+        return learnt | {"members": sorted(weighed, key=itemgetter("weight"), reverse=True)}
 
     def fit(self, data: Data, parameters: Parameters) -> Posterior:
-        sources = self._sources(data, parameters["sources"])
-        if not parameters["links"]:
-            return sources[TARGET].alone(len(data))
-        chosen = {name: _account(name, data, sources, parameters) for name in parameters["accounts"]}
-        weights, understated = np.transpose(list(parameters["accounts"].values()))
-        dim = data[TARGET].X.shape[1]
-        # The target's own model answers for its own intervals.
-        parts = [
-            account.posterior if name == "alone" else Calibrated(account.posterior, dim, factor)
-            for (name, account), factor in zip(chosen.items(), understated, strict=True)
-        ]
-        blend = Blend(parts, weights)
+        learnt = parameters["members"]
+        if all(member["kind"] == "alone" for member in learnt):
+            return unaided(self._alone(data, parameters), len(data))
+        members = [self._member(data, parameters, member) for member in learnt]
+        ensemble, cheap = (
+            Ensemble(members, np.array([one["weight"] for one in learnt])),
+            self._cheap(data, parameters),
+        )
 
-        def trust(X: Array) -> Array:
-            return np.asarray(np.average([account.trust(X) for account in chosen.values()], 0, weights))
+        def signals(X: Array) -> dict[int, Array]:
+            total = {j: np.zeros(len(X)) for j in cheap}
+            for weight, member in zip(ensemble.weights, members, strict=True):
+                for j, signal in (
+                    member.signals(X).items() if isinstance(member, Transfer | JointPosterior) else ()
+                ):
+                    total[j] += weight * signal
+            return total
 
         def tell() -> Findings:
-            return describe(_summary(parameters), blend, trust, sources, dim)
+            shares = {
+                _WORDS[a["kind"]]: sum(b["weight"] for b in learnt if b["kind"] == a["kind"]) for a in learnt
+            }
+            listed = "; ".join(f"{words} ({share:.0%})" for words, share in shares.items())
+            summary = f"The target is best predicted by {listed}."
+            return describe(summary, data, ensemble, self._alone(data, parameters), signals, cheap)
 
-        return Described(blend, tell, next(iter(chosen.values())).jumps)
+        return Described(ensemble, tell)
+
+    def _cheap(self, data: Data, parameters: Parameters) -> dict[int, SourceModel]:
+        return {j: model for j, model in self._sources(data, parameters).items() if j != TARGET}
+
+    def _member(self, data: Data, parameters: Parameters, member: Parameters) -> Posterior:
+        if member["kind"] == "regression":
+            return _regression(data, self._cheap(data, parameters), member["nonlinear"]).fit(member)
+        if member["kind"] == "joint":
+            return JointPosterior(data, member)
+        return unaided(self._alone(data, parameters), len(data))
 
 
-def _account(name: str, data: Data, sources: dict[int, Source], parameters: Parameters) -> Account:
-    if name == "alone":
-        return accounts.alone(data, sources[TARGET])
-    if name == "pool":
-        return accounts.pooled(data, parameters["pool"])[0]
-    donors = {j: source for j, source in sources.items() if j != TARGET}
-    link = accounts.links(data, donors, parameters)[name]
-    return accounts.linked(data, link, parameters["links"][name])
+def _regression(data: Data, cheap: Mapping[int, SourceModel], nonlinear: bool) -> Regression:
+    return Regression(
+        data[TARGET], cheap, ("matern52", "gaussian") if nonlinear else ("gaussian",), nonlinear
+    )
 
 
-def _summary(parameters: Parameters) -> str:
-    shares: dict[str, float] = {}
-    for name, (weight, _) in parameters["accounts"].items():
-        text = DESCRIPTIONS.get(name, ONE_SOURCE)
-        shares[text] = shares.get(text, 0) + weight
-    listed = "; ".join(f"{text} ({share:.0%})" for text, share in shares.items())
-    return f"The target's runs, each left out in turn, are best predicted by {listed}."
+def _weights(members: Sequence[Posterior], dim: int) -> Array:
+    """The regression is first, and each of its draws counts as a member.
+
+    Expected errors include what the cheap models do not know, which all members share. A rival that it hides
+    is still refuted if its residuals alone would leave it no weight beside the regression.
+    """
+    errors = np.array([expected_error(member, dim) for member in members])
+    errors[0] /= np.sqrt(DRAWS)
+    first, *rivals = (np.linalg.norm(member.leave_one_out()[0]) for member in members)
+    errors[1:][[not weigh([first, residual])[1] for residual in rivals]] = np.inf
+    return weigh(errors)
+
+
+def _joints(
+    data: Data, cheap: Mapping[int, SourceModel], start: Parameters | None, rng: np.random.Generator
+) -> tuple[list[Parameters], Parameters]:
+    """The joint processes, and the number of each source's runs at the last fresh search.
+
+    Those that had a weight go on. Once the runs have grown, all but the best are searched for afresh.
+    """
+    counts, then = {str(j): len(data[j].y) for j in (TARGET, *cheap)}, start and start["searched"]
+    if not (start and then and then.keys() == counts.keys()):
+        return [searched(data, cheap, rng) for _ in range(_JOINTS)], counts
+    earlier = [member for member in start["members"] if member["kind"] == "joint"]
+    if all(counts[j] < GROWTH * then[j] for j in counts):
+        return [refined(data, joint, rng) for joint in earlier], then
+    return [
+        *(refined(data, joint, rng) for joint in earlier[: _JOINTS - 1]),
+        searched(data, cheap, rng),
+    ], counts

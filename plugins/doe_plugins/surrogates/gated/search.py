@@ -1,4 +1,4 @@
-"""Learning the pooled process, whose likelihood has many optima."""
+"""Learning the joint process, whose likelihood has many optima."""
 
 from __future__ import annotations
 
@@ -7,57 +7,41 @@ from collections.abc import Mapping
 import numpy as np
 
 from doe_engine.gp.optimise import Optimum
-from doe_engine.gp.process import NOISE_START
 from doe_engine.plugin import TARGET, Array, Data, Parameters
-from doe_plugins.surrogates.gated.pool import Pool
-from doe_plugins.surrogates.sources.link import expected_ratio, usual
-from doe_plugins.surrogates.sources.separate import Source, spread
+from doe_plugins.surrogates.gated.joint import Joint
+from doe_plugins.surrogates.sources.models import SourceModel, spread
 
-_MOST_LEARNT = 600
-"""Cheap runs that θ is learnt from."""
-_FEW = 300  # Runs in all. Up to here a search is quick, and its outcome still changes as runs come.
-
-
-def candidates(data: Data, donors: Mapping[int, Source], start: Parameters | None) -> list[Parameters]:
-    """The earlier fit brought up to date, a fresh one if some source's runs have grown enough, or both."""
-    sources = [TARGET, *donors]
-    counts = [len(data[j].y) for j in sources]
-    if not start or start["sources"] != sources:
-        return [_search(data, donors) | {"searched": counts}]
-    growth, steps = (1.2, 10) if sum(counts) <= _FEW else (1.6, 4)
-    theta = _refine(Pool.of(data, start), start["profile"], np.array(start["theta"]), steps=steps).theta
-    resumed = start | {"theta": theta.tolist()}
-    if all(now < growth * then for now, then in zip(counts, start["searched"], strict=True)):
-        return [resumed]
-    return [found | {"searched": counts} for found in (resumed, _search(data, donors))]
+_SEARCHED = 70  # Runs of each source: enough to place a gate, and few enough for searches to differ.
+_REFINED = 600  # Runs in all. More would hardly move θ, at a cost that grows as their cube.
+_STEPS, _TOLERANCE = 20, 0.3  # Of a descent. With dozens of parameters, the last gains change no prediction.
 
 
-def _search(data: Data, donors: Mapping[int, Source]) -> Parameters:
-    """Fit more and more of the runs. The Matérn profile comes first, as it forgives a misplaced gate."""
-    X, y = data[TARGET]
-    expected = [1.0, *(expected_ratio(data[TARGET], donor) for donor in donors.values())]
-    pool = Pool(data, [TARGET, *donors], expected)
-    kernel, few = pool.kernel("matern52"), 40 + 15 * pool.dim
-    gates = [
-        kernel.gate.through(X, _wrongness((y - ratio * donor.posterior.at(X).mean) / spread(y)))
-        for ratio, donor in zip(expected[1:], donors.values(), strict=True)
-    ]
-    first = _refine(pool, "matern52", np.append(kernel.start(gates), NOISE_START), steps=25, most=few).theta
-    optima = {
-        "matern52": _refine(pool, "matern52", first, steps=6, most=few * 3 // 2),
-        "gaussian": _refine(pool, "gaussian", first, steps=15, most=few * 3 // 2),
+def searched(data: Data, models: Mapping[int, SourceModel], rng: np.random.Generator) -> Parameters:
+    """Fit a few of the runs with the Matérn profile, which forgives a misplaced gate, and then more."""
+    (X, y), sources = data[TARGET], [TARGET, *models]
+    opposed = [False, *(np.dot(y - y.mean(), model.mean(X)) < 0 for model in models.values())]
+    scales: Parameters = {
+        "sources": sources,
+        "centres": [float(data[j].y.mean()) for j in sources],
+        "units": [(-1 if down else 1) * spread(data[j].y) for down, j in zip(opposed, sources, strict=True)],
     }
+    few = Joint(data, **scales).thinned(_SEARCHED, rng)
+    process = few.process("matern52")
+    first = _descend(few, "matern52", process.start).theta
+    optima = {profile: _descend(few, profile, first) for profile in ("matern52", "gaussian")}
     profile = min(optima, key=lambda name: optima[name].cost)
-    theta = _refine(pool, profile, optima[profile].theta, steps=15).theta
-    return {"sources": pool.sources, "expected": expected, "profile": profile, "theta": theta.tolist()}
+    theta = process.prior.named(optima[profile].theta)
+    return refined(data, {"scales": scales, "profile": profile, "theta": theta}, rng)
 
 
-def _wrongness(differences: Array) -> Array:
-    """Levels for a gate: positive where a source's difference from the target is unusual."""
-    size = np.log(np.abs(differences - usual(differences)) + 0.03)
-    return np.asarray(1.5 * (size - (size.max() + size.mean()) / 2))
+def refined(data: Data, learnt: Parameters, rng: np.random.Generator) -> Parameters:
+    """An earlier fit, brought up to date."""
+    joint = Joint(data, **learnt["scales"])
+    joint = joint.thinned(_REFINED // len(joint.sources), rng)
+    prior = joint.process(learnt["profile"]).prior
+    optimum = _descend(joint, learnt["profile"], prior.theta(**prior.known(learnt["theta"])))
+    return learnt | {"theta": prior.named(optimum.theta)}
 
 
-def _refine(pool: Pool, profile: str, theta: Array, *, steps: int, most: int = _MOST_LEARNT) -> Optimum:
-    X, y = pool.stacked(min(most, _MOST_LEARNT // 3), min(most, pool.quota(_MOST_LEARNT)))
-    return pool.process(profile).learn(X, y, theta, steps=steps, tolerance=0.2)
+def _descend(joint: Joint, profile: str, start: Array) -> Optimum:
+    return joint.process(profile).learn(*joint.runs, start, steps=_STEPS, tolerance=_TOLERANCE)

@@ -8,9 +8,9 @@ from functools import cached_property
 
 import numpy as np
 
-from doe_engine.plugin import TARGET, Array, Belief, Posterior
+from doe_engine.plugin import TARGET, Array, Belief, Field, Posterior
+from doe_engine.plugin.derived import jumps
 from doe_plugins.surrogates.mixture.partition import Partition
-from doe_plugins.surrogates.sources.separate import Blank
 
 
 @dataclass(frozen=True)
@@ -32,11 +32,14 @@ class Experts:
         if source == TARGET:
             memberships = self.partition.memberships(X)
             return _Belief({j: (memberships[j], e.posterior.at(X)) for j, e in enumerate(self.experts)})
-        for j, expert in enumerate(self.experts):
-            if expert.source == source:
-                always = np.ones((len(X), len(self.partition.shifts)))
-                return _Belief({j: (always, expert.posterior.at(X, source))})
-        return Blank(len(X))
+        # Any expert can say of a source that is not its own that it teaches nothing.
+        j = next((j for j, expert in enumerate(self.experts) if expert.source == source), 0)
+        always = np.ones((len(X), len(self.partition.shifts)))
+        return _Belief({j: (always, self.experts[j].posterior.at(X, source))})
+
+    @property
+    def jumps(self) -> Sequence[Field]:
+        return [level for expert in self.experts for level in jumps(expert.posterior)]
 
     def leave_one_out(self) -> tuple[Array, Array]:
         chances = self.partition.held_out()
@@ -63,9 +66,7 @@ class _Belief:
     def noise(self) -> Array:
         return np.asarray(sum(shares.mean(axis=1) * belief.noise for shares, belief in self.terms.values()))
 
-    def covariance(self, other: _Belief | Blank, /) -> Array:
-        if isinstance(other, Blank):
-            return other.covariance(self).T
+    def covariance(self, other: _Belief, /) -> Array:
         total = self.deviations @ other.deviations.T
         for j in self.terms.keys() & other.terms.keys():
             (a, mine), (b, theirs) = self.terms[j], other.terms[j]

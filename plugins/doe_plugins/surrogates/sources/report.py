@@ -1,59 +1,59 @@
-"""Where each source is trusted, and what it contributed."""
+"""What each cheap source saved, and where."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 
 import numpy as np
 
-from doe_engine.plugin import TARGET, Array, Findings, Front, Posterior
-from doe_engine.plugin.calibration import probes
-from doe_engine.plugin.derived import findings, moments
-from doe_plugins.surrogates.sources.separate import Source
+from doe_engine.plugin import TARGET, Array, Data, Findings, Front, Posterior
+from doe_engine.plugin.derived import BLOCK, findings, predict, probes
+from doe_plugins.surrogates.sources.models import SourceModel
 
-TOLERANCE = 0.3
-"""A source is trusted by half where its error is this share of the variation that it explains."""
-
-
-def shares(odds: Array, sources: Iterable[int], count: int) -> Array:
-    """From these sources' squared signal-to-error ratios (m, k) to the trust (m, count) in every source."""
-    trust = np.zeros((len(odds), count))
-    trust[:, 0], trust[:, list(sources)] = 1, TOLERANCE**2 * odds
-    return np.asarray(trust / trust.sum(axis=1, keepdims=True))
+Signals = Callable[[Array], Mapping[int, Array]]
+"""From points (m, d) to, by cheap source, how much of the target's variation follows it there, (m,)."""
+_NEAR = BLOCK // 16  # The probes that stand for a front: the nearest sixteenth of the cube.
 
 
 def describe(
-    summary: str, posterior: Posterior, use: Callable[[Array], Array], sources: Mapping[int, Source], dim: int
+    summary: str,
+    data: Data,
+    posterior: Posterior,
+    alone: Posterior,
+    signals: Signals,
+    models: Mapping[int, SourceModel],
 ) -> Findings:
-    """`use` gives each source's share of the prediction. A source is trusted only where it has runs too.
+    """A source's odds of trust are its squared signal over the squared error that is left, where it has runs.
 
-    A source's contribution is its trust, averaged with the prediction's squared deviation as the weight.
+    Its contribution is its mean trust, times the share of the target's squared error `alone` that was saved.
     """
+    grid = probes(data[TARGET].X.shape[1], BLOCK)
+    left, whole = (float(predict(model, grid)[1].mean()) for model in (posterior, alone))
+
+    def trust_in_block(X: Array) -> Array:
+        odds, covered = np.zeros((2, len(X), len(data)))
+        for j, signal in signals(X).items():
+            odds[:, j], covered[:, j] = signal**2 / left, models[j].covers(X)
+        return _completed(covered * odds / (1 + odds.sum(axis=1, keepdims=True)))
 
     def trust(X: Array) -> Array:
-        trusted = use(X)
-        for j in sources.keys() - {TARGET}:
-            trusted[:, j] *= sources[j].covers(X)
-        trusted[:, TARGET] = np.maximum(1 - trusted[:, 1:].sum(axis=1), 0)
-        return trusted
+        return np.concatenate([trust_in_block(X[at : at + BLOCK]) for at in range(0, len(X), BLOCK)])
 
-    X = probes(dim, 1024)
-    (mean, _, noise), trusted = moments(posterior, X), trust(X)
-    contributions = np.average(trusted, axis=0, weights=np.square(mean - mean.mean()) + noise)
-    ranked = {j: sources[j] for j in sorted(sources, key=lambda j: -contributions[j])}
-    return Findings(summary, _shared_fronts(ranked, X, trusted), trust, tuple(contributions.tolist()))
-
-
-def _shared_fronts(sources: Mapping[int, Source], X: Array, trusted: Array) -> tuple[Front, ...]:
-    """The fronts of the sources' own models along which they are trusted, each only once.
-
-    So the edge of the region where a source holds, which is a front of that source alone, is left out.
-    """
-    fronts, taken = [], np.zeros(len(X), dtype=bool)
-    for j, source in sources.items():
-        for front in findings(source.posterior).fronts:
-            near = np.argsort(np.abs(front.level(X)))[: len(X) // 16]
-            if trusted[near, j].mean() > 1 / 3 and taken[near].mean() < 1 / 4:
+    trusted = trust(grid)
+    contributions = _completed(trusted.mean(axis=0) * max(1 - left / whole, 0))
+    # The edge of the region where a source holds is a front of that source alone, and is left out.
+    fronts: list[Front] = []
+    taken = np.zeros(len(grid), dtype=bool)
+    for j in sorted(models, key=lambda j: -contributions[j]):
+        for front in findings(models[j].posterior).fronts:
+            near = np.argsort(np.abs(front.level(grid)))[:_NEAR]
+            if trusted[near].mean(axis=0).argmax() == j and taken[near].mean() < 1 / 2:
                 fronts.append(front)
                 taken[near] = True
-    return tuple(fronts)
+    return Findings(summary, tuple(fronts), trust, tuple(contributions.tolist()))
+
+
+def _completed(shares: Array) -> Array:
+    """With what the cheap sources leave given to the target."""
+    shares[..., TARGET] = np.maximum(1 - shares[..., 1:].sum(axis=-1), 0)
+    return shares

@@ -1,14 +1,12 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from scipy.linalg import block_diag
+from scipy.spatial.distance import cdist
 
 from doe_engine.errors import DoeError
 from doe_engine.plugin import Runs
 from doe_engine.plugin.derived import findings, predict
 from doe_engine.plugin.registry import Registry
-from doe_plugins.surrogates.sources.link import Regression
-from doe_plugins.surrogates.sources.transfer import Transfer
 from tests.plugins.surrogates.multi_source.responses import POINTS, miss, runs, target, unrelated
 
 
@@ -16,26 +14,35 @@ def coarse(X):
     return 0.7 * target(X) + 0.5 * np.sin(3 * X[:, 0] + 2 * X[:, 1])
 
 
+THETA = {
+    "log_size": -1.0,
+    "log_rate": [1.0, 0.5],
+    "log_slope": -1.0,
+    "log_ratio": [0.3, -0.5],
+    "log_nugget": -7.0,
+}
+
+
 class Dense:
     """The same model as explicit matrices, on the target at its runs, the target at U and the source at V."""
 
-    def __init__(self, link, learnt, U, V):
-        (D, y), (donor,), theta = link.runs, link.donors.values(), np.array(learnt["theta"])
-        n, X = len(y), np.vstack([D, U])
-        (ratio,), (deviation,), (expected,) = learnt["ratios"], learnt["deviations"], learnt["expected"]
-        cheap, unit = donor.posterior.at(np.vstack([X, V])), learnt["unit"]
+    def __init__(self, runs, source, learnt, U, V):
+        n, X, unit = len(runs.y), np.vstack([runs.X, U]), learnt["unit"]
+        cheap = source.at(np.vstack([X, V]))
         is_target = np.arange(len(cheap.mean)) < len(X)
-        loading = np.where(is_target, ratio, 1)
-        own = unit**2 * link.process.kernel.gram(theta[:-1], X).K
-        own[:n, :n] += unit**2 * np.exp(theta[-1]) * np.eye(n)
-        squares = np.outer(loading, loading) + deviation**2 * np.outer(is_target, is_target)
-        self.K = squares * cheap.covariance(cheap) + block_diag(own, np.zeros((len(V), len(V))))
+        loading = np.where(is_target, learnt["loadings"][0] * unit, 1)
+        r = np.sqrt(5) * cdist(*[X * np.exp(THETA["log_rate"])] * 2)
+        own = (1 + r + r * r / 3) * np.exp(-r) + np.exp(2 * THETA["log_slope"]) * (X - 0.5) @ (X - 0.5).T
+        own *= np.exp(2 * THETA["log_size"])
+        own[:n, :n] += np.exp(THETA["log_nugget"]) * np.eye(n)
+        self.K = np.outer(loading, loading) * cheap.covariance(cheap)
+        self.K[: len(X), : len(X)] += unit**2 * own
         self.H = np.column_stack([np.ones(len(loading)), cheap.mean]) * is_target[:, None]
-        self.offset, self.y, self.n = np.where(is_target, 0, cheap.mean), y, n
-        weighted = np.linalg.solve(self.K[:n, :n], self.H[:n]).T
-        prior = np.diag([0, (link.slack * expected) ** -2])
+        self.offset, self.y, self.n = np.where(is_target, 0, cheap.mean), runs.y, n
+        self.weighted = weighted = np.linalg.solve(self.K[:n, :n], self.H[:n]).T
+        prior = np.diag([0, 12 * (learnt["spreads"][0] / unit / np.exp(THETA["log_ratio"][0])) ** 2])
         self.doubt = np.linalg.inv(weighted @ self.H[:n] + prior)
-        self.coefficients = self.doubt @ (weighted @ y + prior @ [0, expected])
+        self.coefficients = self.doubt @ (weighted @ runs.y + prior @ [0, 1])
 
     def weights(self, kept):
         weights = np.zeros((len(self.K) - self.n, self.n))
@@ -47,33 +54,25 @@ class Dense:
         errors = np.hstack([-weights, np.eye(len(weights))])
         h = errors @ self.H
         mean = self.offset[self.n :] + h @ self.coefficients + weights @ self.y
-        return mean, errors @ self.K @ errors.T + h @ self.doubt @ h.T
+        shared = errors @ self.K[:, : self.n] @ self.weighted.T @ self.doubt @ h.T
+        return mean, errors @ self.K @ errors.T + h @ self.doubt @ h.T - shared - shared.T
 
 
-@pytest.fixture(scope="module")
-def two_levels(learn):
-    surrogate, data, learnt = learn("cokriging", [runs(target, 9, 0), runs(coarse, 25, 1)], kernel="matern52")
-    return surrogate._link(data, learnt, 0), learnt["links"]["0"] | {"theta": [-1.0, 1.0, 0.5, -2.0, -7.0]}
-
-
-@pytest.mark.parametrize("averaged", [False, True])
-def test_the_joint_moments_agree_with_explicit_refits(two_levels, averaged):
-    link, learnt = two_levels
-    dense, everything = Dense(link, learnt, POINTS[:6], POINTS[4:9]), np.arange(9)
-    folds = [np.delete(everything, run) for run in everything] if averaged else [everything]
+@pytest.mark.parametrize("form", ["plain", "averaged"])
+def test_the_joint_moments_agree_with_explicit_refits(learn, form):
+    data = [runs(target, 9, 0), runs(coarse, 25, 1)]
+    surrogate, data, learnt = learn("cokriging", data, kernel="matern52", form=form)
+    learnt["levels"]["0"]["draws"] = [{"profile": "matern52", "theta": THETA}]
+    source = Registry().surrogate(surrogate.model).fit(data[1:], learnt["sources"]["1"]["parameters"])
+    dense, everything = Dense(data[0], source, learnt["levels"]["0"], POINTS[:6], POINTS[4:9]), np.arange(9)
+    folds = [np.delete(everything, run) for run in everything] if form == "averaged" else [everything]
     mean, covariance = dense.moments(np.mean([dense.weights(kept) for kept in folds], axis=0))
 
-    transfer = Transfer(link, learnt, averaged=averaged)
-    beliefs = transfer.at(POINTS[:6]), transfer.at(POINTS[4:9], 1)
+    posterior = surrogate.fit(data, learnt)
+    beliefs = posterior.at(POINTS[:6]), posterior.at(POINTS[4:9], 1)
     assert_allclose(np.concatenate([belief.mean for belief in beliefs]), mean, atol=1e-8)
     assert_allclose(np.block([[a.covariance(b) for b in beliefs] for a in beliefs]), covariance, atol=1e-8)
     assert_allclose(np.concatenate([belief.variance for belief in beliefs]), covariance.diagonal(), atol=1e-8)
-
-
-def test_the_likelihood_gradient_agrees_with_differences(two_levels):
-    objective, theta = Regression(*two_levels).objective, np.array(two_levels[1]["theta"])
-    differences = [(objective(theta + h)[0] - objective(theta - h)[0]) / 2e-5 for h in 1e-5 * np.eye(5)]
-    assert_allclose(objective(theta)[1]()[0], differences, atol=1e-6)
 
 
 @pytest.mark.parametrize("form", ["plain", "averaged", "refitted"])
@@ -87,7 +86,7 @@ def test_the_refitted_form_predicts_each_run_from_a_fold_that_never_saw_it(learn
     surrogate, data, learnt = learn("cokriging", [(X, y), runs(coarse, 40, 1)], form="refitted")
     posterior = surrogate.fit(data, learnt)
     moved = surrogate.fit([Runs(X, y + np.eye(8)[3]), data[1]], learnt)
-    assert len({str(fold["theta"]) for fold in learnt["folds"]}) == 8
+    assert len({str(fold["draws"]) for fold in learnt["folds"]}) == 8
     assert moved.leave_one_out()[0][3] - posterior.leave_one_out()[0][3] == pytest.approx(1)
 
 

@@ -1,4 +1,4 @@
-from types import SimpleNamespace
+from functools import partial
 
 import numpy as np
 import pytest
@@ -7,9 +7,10 @@ from scipy.special import expit
 
 from doe_engine.plugin import Runs
 from doe_engine.plugin.derived import findings, predict
-from doe_plugins.surrogates.gated import pool as pooling
-from doe_plugins.surrogates.gated.pool import Pool, Pooled
-from doe_plugins.surrogates.gated.regimes import Regimes
+from doe_plugins.surrogates.gated.joint import Joint
+from doe_plugins.surrogates.sources.models import SourceModel
+from doe_plugins.surrogates.sources.regression import Regression
+from doe_plugins.surrogates.stationary import Stationary
 from tests.plugins.surrogates.multi_source.responses import (
     POINTS,
     lower,
@@ -28,45 +29,37 @@ def gated(fit):
     return fit("gated", REGIONAL)
 
 
-@pytest.fixture
-def small_pool():
+@pytest.fixture(params=["joint", "regression"])
+def process(request, fit):
+    """With its points, and some θ."""
     data = [Runs(*runs(f, count, seed)) for f, count, seed in [(target, 6, 0), (lower, 12, 0), (upper, 9, 1)]]
-    pool = Pool(data, [0, 1, 2], [1.0, 1.0, -2.0])
-    process = pool.process("matern52")
-    return pool, process, process.start + 0.3 * np.random.default_rng(0).standard_normal(len(process.prior))
+    if request.param == "joint":
+        joint = Joint(data, [0, 1, 2], [0.0, 1.0, 0.5], [1.0, 1.0, -2.0])
+        process, X = joint.process("matern52"), joint.runs.X
+    else:
+        models = {j: SourceModel(data[j], partial(fit, "gated", [data[j]])) for j in (1, 2)}
+        regression = Regression(data[0], models, ("matern52",), nonlinear=True)
+        features = regression.fit(regression.learn(np.random.default_rng(0))).features
+        process, X = features.processes["matern52"], features.points
+    return process, X, process.start + 0.3 * np.random.default_rng(0).standard_normal(len(process.prior))
 
 
-def test_the_pooled_derivatives_agree_with_differences(small_pool):
-    (pool, process, theta), rng = small_pool, np.random.default_rng(1)
-    X, alpha = pool.stacked(None, 99)
+def test_the_derivatives_agree_with_differences(process):
+    (process, X, theta), rng = process, np.random.default_rng(1)
     gram, steps = process.gram(theta, X), 1e-5 * np.eye(len(theta))
     slopes = np.array([(process.gram(theta + h, X).K - process.gram(theta - h, X).K) / 2e-5 for h in steps])
-    W = np.cov(rng.standard_normal((len(X), 5)))
-    assert_allclose(gram.push(alpha), (slopes @ alpha).T, atol=1e-6)
-    assert_allclose(gram.pull(W), np.sum(slopes * W, axis=(1, 2)), atol=1e-6)
+    W, alpha = np.cov(rng.standard_normal((len(X), 5))), rng.standard_normal(len(X))
+    assert_allclose(gram.jvp(alpha), (slopes @ alpha).T, atol=1e-6)
+    assert_allclose(gram.vjp(W), np.sum(slopes * W, axis=(1, 2)), atol=1e-6)
 
 
-def test_the_pooled_kernel_predicts_with_the_covariance_that_it_fits(small_pool):
-    pool, process, theta = small_pool
-    X, kernel = pool.stacked(None, 99)[0], process.kernel
-    embedded = kernel.embed(theta[:-1], X)
-    noise = np.append(0, np.exp(theta[kernel.noises_at]))[X[:, -1].astype(int)]
-    assert_allclose(
-        kernel.cross(embedded, embedded) + np.diag(noise), kernel.gram(theta[:-1], X).K, atol=1e-10
-    )
-    assert_allclose(kernel.diagonal(embedded), kernel.cross(embedded, embedded).diagonal())
-
-
-def test_leaving_a_run_out_also_leaves_out_the_cheap_run_at_its_place(small_pool):
-    pool, _, theta = small_pool
-    learnt = {"profile": "matern52", "theta": theta}
-    pooled, (X, y) = Pooled(pool, learnt), pool.data[0]
-    # With no room to move, θ has no leverage.
-    pooled.kriging.process.prior.spread[:] = 0
-    for run, residual in enumerate(pooled.leave_one_out()[0]):
-        rest = [Runs(*(np.delete(part, run, axis=0) for part in nested)) for nested in pool.data[:2]]
-        refit = Pooled(Pool([*rest, pool.data[2]], pool.sources, pool.expected), learnt)
-        assert residual == pytest.approx(y[run] - refit.at(X[[run]]).mean[0], abs=1e-6)
+def test_a_kernel_predicts_with_the_covariance_that_it_fits_in_any_order_of_the_runs(process):
+    process, X, theta = process
+    kernel, theta, order = process.kernel, process.split(theta)[0], np.argsort(X[:, 0])
+    embedded, K = kernel.embed(theta, X[order]), kernel.gram(theta, X).K
+    assert_allclose(kernel.cross(embedded, kernel.embed(theta, X)), K[order], atol=1e-10)
+    assert_allclose(kernel.gram(theta, X[order], X).K, K[order], atol=1e-10)
+    assert_allclose(kernel.diagonal(embedded), K.diagonal()[order])
 
 
 def test_regional_sources_give_a_large_gain_with_honest_intervals(fit, gated):
@@ -127,19 +120,7 @@ def crossing_formulas():
 def test_formulas_for_two_limits_hand_over_where_they_cross(learn):
     lowest, data = crossing_formulas()
     surrogate, data, learnt = learn("gated", data)
-    assert learnt["regimes"]["phi"][-1] < 0
     assert miss(surrogate.fit(data, learnt), lowest) < 0.06
-
-
-def test_the_regimes_derivatives_agree_with_differences():
-    rng = np.random.default_rng(0)
-    beliefs = [SimpleNamespace(mean=rng.normal(size=5), variance=rng.random(5) / 50) for _ in range(3)]
-    phi = rng.normal(size=10) / 8
-    regimes = Regimes({"unit": 1, "slopes": [1, -2, 0.5], "offsets": [0, 0.3, -1], "phi": phi})
-    ups, downs = (
-        [regimes.blend(phi + h, POINTS[:5], beliefs)[1] for h in s * np.eye(10)] for s in (1e-6, -1e-6)
-    )
-    assert_allclose(regimes.blend(phi, POINTS[:5], beliefs)[2].T, np.subtract(ups, downs) / 2e-6, atol=1e-6)
 
 
 def test_a_front_that_a_cheap_source_reveals_is_reported_for_the_target(fit):
@@ -160,9 +141,20 @@ def test_a_source_is_learnt_again_only_when_its_runs_have_grown(learn):
     assert [second["sources"][j]["runs"] for j in "012"] == [9, 20, 110]
 
 
-def test_the_pool_asks_for_no_more_runs_than_it_can_take_in(small_pool, monkeypatch):
-    pool, _, theta = small_pool
-    monkeypatch.setattr(pooling, "MOST_RUNS", 19)
-    pooled = Pooled(pool, {"profile": "matern52", "theta": theta})
-    assert np.bincount(pooled.kriging.X[:, -1].astype(int)).tolist() == [6, 10, 9]
-    assert pooled.open == [0, 2]
+def test_an_unchanged_source_is_not_conditioned_again(learn, monkeypatch):
+    surrogate, data, learnt = learn("gated", [runs(target, 8, 0), runs(lower, 20, 1)])
+    sizes, original = [], Stationary.fit
+    monkeypatch.setattr(
+        Stationary, "fit", lambda *given: sizes.append(len(given[1][0].y)) or original(*given)
+    )
+    findings(surrogate.fit([Runs(*runs(target, 9, 0)), data[1]], learnt))
+    findings(surrogate.fit([Runs(*runs(target, 9, 0)), Runs(*runs(lower, 21, 1))], learnt))
+    assert sizes == [9, 21]
+
+
+def test_a_source_whose_runs_never_vary_an_input_holds_for_all_its_values(fit):
+    def fine(X):
+        return np.sin(20 * X[:, 0]) + X[:, 1]
+
+    X = runs(fine, 30, 1)[0] * [1, 0] + [0, 0.5]
+    assert miss(fit("gated", [runs(fine, 8, 0), (X, fine(X))]), fine) < 0.01
