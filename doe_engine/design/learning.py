@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import json
 import zlib
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 from doe_engine.design.calibration import settle
 from doe_engine.design.fitting import FittedOutput
+from doe_engine.design.focus import focus
 from doe_engine.design.memory import Memory, OutputState
 from doe_engine.design.problem import History, Problem
 from doe_engine.design.results import Results
@@ -68,7 +70,8 @@ class Learner:
             rng, plugin = stream(self.problem.seed, sum(results.counts), "learn"), self.problem.surrogate
             with one_thread():
                 if output.model:
-                    parameters = output.model.learn(results.field_data, state.parameters, rng)
+                    data = replace(results.field_data, focus=focus(results, rng))
+                    parameters = output.model.learn(data, state.parameters, rng)
                 else:
                     parameters = plugin.learn(results.data, state.parameters, rng)
             learnt = self._learnt[output.name] = key, _as_stored(parameters, output.model or plugin)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -49,11 +50,21 @@ class Radial:
         self._by_parameter = np.eye(len(warp.prior))[warp.movers]
 
     def gram(self, theta: Array, X: Array, other: Array | None = None, /) -> Gram:
+        finish, K, G = self.terms(theta, X, other)
+        return finish(K, G)
+
+    def terms(
+        self, theta: Array, X: Array, other: Array | None
+    ) -> tuple[Callable[[Array, Array], Gram], Array, Array]:
+        """A function from K and G to the `Gram`, and those two. A product scales them by its other factor."""
         U, D = self.warp.derivatives(theta, X)
         V, E = (U, D) if other is None else self.warp.derivatives(theta, other)
-        moved = self.warp.moved
         # Differences, unlike the expansion in `cross`, keep close points' matrix positive definite.
         K, G = self.profile.value_and_slope(cdist(U, V, "sqeuclidean"))
+        return partial(self._gram, U, D, V, E), K, G
+
+    def _gram(self, U: Array, D: Array, V: Array, E: Array, K: Array, G: Array) -> Gram:
+        moved = self.warp.moved
 
         def vjp(W: Array) -> Array:
             M = W * G
@@ -166,6 +177,34 @@ class Modulated:
 
     def diagonal(self, a: tuple[Array, Any], /) -> Array:
         return a[0][:, 0] ** 2 * self.kernel.diagonal(a[1])
+
+
+class Product:
+    """The product of two radial kernels, such as one of the inputs and one of a curve's axis."""
+
+    def __init__(self, first: Radial, second: Radial) -> None:
+        self.prior = Prior.join([first.prior, second.prior])
+        self._parts = list(zip((first, second), spans([len(first.prior), len(second.prior)]), strict=True))
+
+    def gram(self, theta: Array, X: Array, other: Array | None = None, /) -> Gram:
+        (first, A, G), (second, B, H) = (kernel.terms(theta[at], X, other) for kernel, at in self._parts)
+        K = A * B
+        grams = first(K, G * B), second(K, H * A)
+        return Gram(
+            K,
+            lambda W: np.concatenate([gram.vjp(W) for gram in grams]),
+            lambda alpha: np.concatenate([gram.jvp(alpha) for gram in grams], axis=1),
+        )
+
+    def embed(self, theta: Array, X: Array) -> list[Array]:
+        return [kernel.embed(theta[at], X) for kernel, at in self._parts]
+
+    def cross(self, a: list[Array], b: list[Array], /) -> Array:
+        (first, _), (second, _) = self._parts
+        return first.cross(a[0], b[0]) * second.cross(a[1], b[1])
+
+    def diagonal(self, a: list[Array], /) -> Array:
+        return np.ones(len(a[0]))
 
 
 class Sum:

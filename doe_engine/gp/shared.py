@@ -58,7 +58,7 @@ class SharedKriging:
     def leave_one_out(self) -> tuple[Array, Array]:
         return np.zeros(len(self._precision)), 1 / self._precision
 
-    def means(self, X: Array) -> Array:
-        """Shape (m, k)."""
-        v, h = self._kriging.at(X).factors
+    def means(self, belief: KrigingBelief) -> Array:
+        """Of every column at the points of one of its beliefs, (m, k)."""
+        v, h = belief.factors
         return np.asarray(v.T @ self._white + h.T @ self._trend)

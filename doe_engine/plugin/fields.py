@@ -47,8 +47,8 @@ class FieldData:
     """Of each axis, or None for members that have no order."""
     surrogate: SurrogatePlugin
     """The campaign's own, for whatever is modelled as one number. It takes runs of all these sources."""
-    importance: Array | None = None
-    """Shape (v,): how much an error in each value harms the formulas. None where all values count alike."""
+    focus: tuple[int, ...] = ()
+    """The few entries that formulas hinge on, such as those near a maximum. Only `learn` is given them."""
 
 
 class FieldBelief(Protocol):

@@ -11,6 +11,9 @@ from doe_plugins.criteria.minimize import Minimize
 from doe_plugins.criteria.variance import Variance
 from doe_plugins.fields.auto import AutoField
 from doe_plugins.fields.components import Components
+from doe_plugins.fields.joint import Joint
+from doe_plugins.fields.members import Members
+from doe_plugins.fields.registered import Registered
 from doe_plugins.surrogates.auto import AutoSurrogate
 from doe_plugins.surrogates.cokriging import Cokriging
 from doe_plugins.surrogates.combination import Combination
@@ -28,7 +31,7 @@ def doe_surrogates() -> Sequence[type[SurrogatePlugin]]:
 
 @hookimpl
 def doe_fields() -> Sequence[type[FieldPlugin]]:
-    return [AutoField, Components]
+    return [AutoField, Components, Members, Registered, Joint]
 
 
 @hookimpl

@@ -1,111 +1,122 @@
-"""Principal components: the campaign's surrogate on the leading scores, and one shared kernel on the rest."""
+"""Principal components, with shared kernels for all scores and the campaign's surrogate for the hardest."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Sequence
 from typing import ClassVar
 
 import numpy as np
-from pydantic import NonNegativeInt
 
-from doe_engine.gp.optimise import minimise
-from doe_engine.gp.shared import SharedKriging, shared_objective
-from doe_engine.gp.stationary import stationary_process
 from doe_engine.plugin import (
     TARGET,
     Array,
-    FieldBelief,
     FieldData,
     FieldPlugin,
-    FieldPosterior,
+    FieldRuns,
     Findings,
     Parameters,
     Posterior,
     Runs,
+    SurrogatePlugin,
 )
-from doe_engine.plugin.fields import ALL, Entries
+from doe_engine.plugin.derived import findings
+from doe_engine.plugin.ensemble import Ensemble, expected_error, weigh
+from doe_engine.plugin.fields import Entries
+from doe_plugins.fields.basis import principal_components
 from doe_plugins.fields.gaps import filled
+from doe_plugins.fields.linear import Linear, patterns
+from doe_plugins.fields.scores import Doubt, Scores, Sites, learn_scores
+
+HARD_SHARE = 0.2
+"""Of the held-out squared error. A score with less has too little to gain from a surrogate of its own."""
+_SEARCHES = 3  # Of `fronts`, in place of its six: the shared kernels are averaged with them.
+
+
+class Table:
+    """The runs of all sources, with their gaps filled, and their principal components."""
+
+    def __init__(self, runs: Sequence[FieldRuns]) -> None:
+        sources = np.repeat(np.arange(len(runs)), [len(each.X) for each in runs])
+        self.sites = Sites(np.concatenate([each.X for each in runs]), sources, len(runs))
+        given = runs[TARGET].Y if len(runs) == 1 else np.concatenate([each.Y for each in runs])
+        whole, self.gap_error = filled(given)
+        self.Y, self.basis = whole[: len(runs[TARGET].X)], principal_components(whole)
+        self.centre = np.where(np.isnan(given).all(axis=0), np.nan, self.basis.centre)
+        self.flat = not self.basis.scores.size
+        self.scores = np.zeros((len(sources), 1)) if self.flat else self.basis.scores
+
+    def data(self, column: int) -> list[Runs]:
+        runs = Runs(self.sites.X, self.scores[:, column])
+        return [runs.take(self.sites.sources == source) for source in range(self.sites.source_count)]
 
 
 class Components(FieldPlugin):
-    """Models the scores of the principal components."""
+    """Models the scores of the principal components. It suits any output, and is quick on large fields."""
 
     name: ClassVar[str] = "components"
-    leading: NonNegativeInt = 2
-    """The most scores that get a surrogate each. The others share one kernel."""
 
     def learn(self, data: FieldData, start: Parameters | None, rng: np.random.Generator) -> Parameters:
-        X, Y = data.runs[TARGET]
-        _, basis, scores = _decomposed(filled(Y)[0])
-        count, process = min(self.leading, len(basis)), stationary_process("matern52", X.shape[1])
-        earlier = [*(start["leading"] if start else []), *[None] * count]
-        leading = [data.surrogate.learn(_data(data, scores[:, j]), earlier[j], rng) for j in range(count)]
-        theta = process.start
-        if count < len(basis):
-            theta = minimise(shared_objective(process, X, scores[:, count:]), process.prior, theta).theta
-        return {"leading": leading, "theta": theta.tolist()}
+        table, surrogate = Table(data.runs), self._surrogate(data)
+        kernels, hard = learn_scores(table.sites, table.scores, rng), {}
+        scores, earlier = Scores(table.sites, table.scores, kernels), start["hard"] if start else {}
+        squares = np.square(scores.residuals).mean(axis=0)
+        for column in np.flatnonzero(squares > HARD_SHARE * squares.sum()).tolist():
+            before = earlier.get(str(column), {}).get("parameters")
+            learnt = surrogate.learn(table.data(column), before, rng)
+            error = expected_error(surrogate.fit(table.data(column), learnt), table.sites.X.shape[1])
+            hard[str(column)] = {"parameters": learnt, "errors": [error, float(np.sqrt(squares[column]))]}
+        return {"kernels": kernels, "hard": hard}
 
-    def fit(self, data: FieldData, parameters: Parameters) -> FieldPosterior:
-        X, Y = data.runs[TARGET]
-        centre, basis, scores = _decomposed(filled(Y)[0])
-        pairs = zip(scores.T, parameters["leading"], strict=False)
-        leading = [data.surrogate.fit(_data(data, y), learnt) for y, learnt in pairs]
-        process = stationary_process("matern52", X.shape[1])
-        rest = SharedKriging(process, np.array(parameters["theta"]), X, scores[:, len(leading) :])
-        return _Posterior(np.where(np.isnan(Y).all(axis=0), np.nan, centre), basis, leading, rest)
+    def fit(self, data: FieldData, parameters: Parameters) -> Linear:
+        table, surrogate = Table(data.runs), self._surrogate(data)
+        scores = Scores(table.sites, table.scores, parameters["kernels"])
+        if table.flat:
+            return constant(table, scores)
+        vectors, residuals, every = table.basis.vectors, scores.residuals.copy(), np.arange(scores.size)
+        own: dict[int, Posterior] = {}
+        for key, learnt in parameters["hard"].items():
+            if (column := int(key)) < scores.size:
+                shared = Doubt(scores, every == column, scores.residuals, centred=False)
+                members = [surrogate.fit(table.data(column), learnt["parameters"]), shared]
+                weights = weigh(learnt["errors"])
+                own[column] = Ensemble([members[at] for at in np.flatnonzero(weights)], weights[weights > 0])
+                residuals[:, column] = own[column].leave_one_out()[0]
+        latents, loadings, rest = list(own.values()), vectors[list(own)], ~np.isin(every, list(own))
+        if rest.any():
+            # Their triangular factor has the same covariance, and at most as many rows as there are scores.
+            shapes = patterns(np.linalg.qr(residuals * rest, mode="r") @ vectors)
+            latents += [Doubt(scores, rest, residuals, centred=True)] * len(shapes)
+            loadings = np.vstack([loadings, shapes])
 
+        def offset(X: Array, entries: Entries) -> Array:
+            return table.centre[entries] + scores.means(X) * rest @ vectors[:, entries]
 
-def _data(data: FieldData, y: Array) -> list[Runs]:
-    X = data.runs[TARGET].X
-    return [Runs(X, y), *[Runs(X[:0], y[:0])] * (len(data.runs) - 1)]
+        summary = f"{scores.size} principal components, predicted with shared kernels." + "".join(
+            f" Component {column + 1}: {findings(posterior).summary}"
+            for column, posterior in own.items()
+            if not isinstance(posterior.base, Doubt)  # type: ignore[attr-defined]
+        )
+        unexplained = table.gap_error + table.basis.dropped
+        return Linear(
+            offset, latents, loadings, unexplained, table.Y, lambda: residuals @ vectors, Findings(summary)
+        )
 
-
-def _decomposed(Y: Array) -> tuple[Array, Array, Array]:
-    centre = Y.mean(axis=0)
-    left, sizes, right = np.linalg.svd(Y - centre, full_matrices=False)
-    kept = sizes > 1e-7 * sizes[0]
-    signs = np.where((left[:, kept] ** 3).sum(axis=0) < 0, -1, 1)
-    return centre, right[kept] * signs[:, None], left[:, kept] * sizes[kept] * signs
-
-
-class _Posterior:
-    def __init__(self, centre: Array, basis: Array, leading: list[Posterior], rest: SharedKriging) -> None:
-        self.centre, self.rest, self.tail = centre, rest, basis[len(leading) :]
-        misses = rest.residuals / np.sqrt(rest.leave_one_out()[1] * len(rest.residuals))[:, None]
-        _, sizes, right = np.linalg.svd(misses, full_matrices=False)
-        self.loadings = np.vstack([basis[: len(leading)], (sizes[:, None] * right)[:24] @ self.tail])
-        self.latents = [*leading, *[rest] * (len(self.loadings) - len(leading))]
-        self._leading = leading
-
-    def given(self, X: Array, mean: Array, variance: Array, entries: Entries = ALL, /) -> FieldBelief:
-        offset = self.centre[entries] + self.rest.means(X) @ self.tail[:, entries]
-        return _Belief(offset, self.loadings[:, entries], mean, variance)
-
-    def leave_one_out(self) -> tuple[Array, Array]:
-        found = np.reshape([each.leave_one_out() for each in self.latents], (-1, 2, len(self.rest.residuals)))
-        return found[:, 0].T @ self.loadings + self.rest.residuals @ self.tail, found[
-            :, 1
-        ].T @ self.loadings**2
-
-    def findings(self) -> Findings:
-        return Findings("Principal components.")
+    def _surrogate(self, data: FieldData) -> SurrogatePlugin:
+        if data.surrogate.name == "auto" and len(data.runs) == 1:
+            return self._catalogue.surrogate({"name": "fronts", "searches": _SEARCHES})
+        return data.surrogate
 
 
-@dataclass(frozen=True)
-class _Belief:
-    offset: Array
-    loadings: Array
-    means: Array
-    variances: Array
-
-    @cached_property
-    def mean(self) -> Array:
-        return self.values(self.means)
-
-    @cached_property
-    def variance(self) -> Array:
-        return self.variances @ self.loadings**2 + 0 * self.offset
-
-    def values(self, latents: Array, /) -> Array:
-        return self.offset + latents @ self.loadings
+def constant(table: Table, scores: Scores) -> Linear:
+    """Equal results give no scale but their size, and each further one makes a constant likelier."""
+    count, size = table.Y.shape
+    spread = (np.sqrt(np.mean(table.basis.centre**2)) or 1.0) / count**2
+    return Linear(
+        lambda X, entries: np.tile(table.centre[entries], (len(X), 1)),
+        [Doubt(scores, np.ones(1, dtype=bool), np.ones((count, 1)), centred=True)],
+        np.full((1, size), spread),
+        np.zeros(size),
+        table.Y,
+        lambda: np.zeros_like(table.Y),
+        Findings("All results are equal so far."),
+    )
