@@ -21,7 +21,7 @@ from doe_plugins.fields.basis import principal_components
 from doe_plugins.fields.gaps import filled
 
 T = np.linspace(0, 1, 60)
-CUBE = {name: (0, 1) for name in "abc"}
+CUBE = dict.fromkeys("abc", (0, 1))
 SUMMARIES = {"registered": "The curves are aligned", "joint": "One process over the inputs and the axis"}
 TEST = qmc.Halton(3, rng=1).random(100)
 
