@@ -18,7 +18,7 @@ import numpy as np
 from doe_engine.analysis import plots
 from doe_engine.analysis.plots.accuracy import FEWEST_TO_VALIDATE
 from doe_engine.analysis.sensitivity import Sensitivity, sobol_indices
-from doe_engine.analysis.verdict import judge, target_results
+from doe_engine.analysis.verdict import judge, target_results, varies
 from doe_engine.errors import DoeError, missing_extra
 from doe_engine.grades import percent
 from doe_engine.loop.campaign import Campaign
@@ -63,8 +63,7 @@ def write_report(
             f"The report would replace {path}, which is no web page. Give a name that ends in .html."
         )
     model, status, runs = campaign.model, campaign.status, campaign.runs
-    numbers = [name for name in model.outputs if not model.axes(name)]
-    plotted = [model.output_name(name) for name in outputs or numbers[:MOST_SECTIONS]]
+    plotted = [model.output_name(name) for name in outputs or model.outputs[:MOST_SECTIONS]]
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, "templates"),
         autoescape=True,
@@ -76,11 +75,13 @@ def write_report(
         written=datetime.now().astimezone(),
         settings=model.settings,
         status=status,
-        verdicts={name: judge(model, name) for name in numbers},
+        verdicts={name: judge(model, name) for name in model.outputs},
         error_curve=_image(plots.plot_error, campaign) if status.curve else None,
         sections={name: _section(model, name) for name in plotted if len(target_results(model, name))},
         unplotted=len(model.outputs) - len(plotted),
-        extremes={name: _extremes(runs, model.settings.target, name) for name in plotted},
+        extremes={
+            name: _extremes(runs, model.settings.target, name) for name in plotted if name not in runs.axes
+        },
         troubles=_troubles(runs),
     )
     try:
@@ -91,7 +92,11 @@ def write_report(
 
 def _section(model: Model, output: str) -> Section:
     results, several_inputs = target_results(model, output), len(model.space.varying) > 1
-    informative = len(results) >= FEWEST_TO_VALIDATE and np.ptp(results) > 0
+    informative = len(results) >= FEWEST_TO_VALIDATE and varies(results)
+    if model.axes(output):
+        drawn = {"field": plots.plot_field} | ({"held_out": plots.plot_held_out} if informative else {})
+        images = {key: _image(plot, model, output) for key, plot in drawn.items()}
+        return Section(model.explain(output), None, images)
     sensitivity = sobol_indices(model, output) if informative and several_inputs else None
     wanted: dict[str, tuple[Callable[..., Figure], object]] = {
         "validation": (plots.plot_validation, informative),

@@ -35,12 +35,17 @@ def target_results(model: Model, output: str) -> Array:
     return np.asarray(results[np.isfinite(results).any(axis=1)])
 
 
+def varies(results: Array) -> bool:
+    """Whether any entry differs between runs."""
+    return bool(np.any(np.fmax.reduce(results) > np.fmin.reduce(results)))
+
+
 def judge(model: Model, output: str) -> Verdict:
     """The estimated error, and whatever speaks against taking it at its word."""
     results = target_results(model, output)
     if not len(results):
         return Verdict("not modelled yet", False, ["The target has given no result for it."])
-    if len(results) > 1 and not np.ptp(results):
+    if len(results) > 1 and not varies(results):
         remark = f"All {len(results):,} results are equal. It is constant, or varies where no run has been."
         return Verdict("flat so far", False, [remark])
     if len(results) <= RUNS_PER_INPUT * min(len(model.space.varying), 10):
@@ -48,10 +53,12 @@ def judge(model: Model, output: str) -> Verdict:
         return Verdict("too early to judge", False, [remark])
 
     error, check = model.accuracy(output), model.leave_one_out(output)
-    covered = int(np.sum(abs(check.actual - check.mean) <= Z95 * check.std))
+    covered, tested = (
+        int(np.sum(abs(check.actual - check.mean) <= Z95 * check.std)),
+        np.isfinite(results).sum(),
+    )
     X = draw(model.space, _POINTS, np.random.default_rng(0))
-    mean, variance, noise = moments(model.posterior(output), X)
-    spread, scatter = np.sqrt(mean.var() + variance.mean()), np.sqrt(noise.mean())
+    spread, scatter = model.spread(output), np.sqrt(moments(model.posterior(output), X)[2].mean())
     miss = _size(model, output, error.estimate * spread)
     sentences = [
         f"Over the domain, a prediction is typically off by about {miss}, which is {percent(error.estimate)} "
@@ -65,9 +72,10 @@ def judge(model: Model, output: str) -> Verdict:
                 "That may be fine detail, and counts as error until a repeated run shows it to be noise."
             )
     sentences.append(
-        f"Predicted from the other runs, {covered:,} of {len(results):,} fall within their 95% interval."
+        f"Predicted from the other runs, {covered:,} of {tested:,}{' values' * (results.shape[1] > 1)} "
+        "fall within their 95% interval."
     )
-    honest = covered >= LEAST_COVERAGE * len(results)
+    honest = covered >= LEAST_COVERAGE * tested
     if not honest:
         sentences.append("That is too few, so the true error may be larger than this estimate.")
     if np.any(model.history.failed & (model.history.sources == TARGET)):

@@ -14,6 +14,7 @@ import click
 
 from doe_engine.cli.common import PATH, decimal_option, open_store, rename_option, store_argument, store_path
 from doe_engine.cli.summary import summary
+from doe_engine.errors import DoeError
 
 if TYPE_CHECKING:
     from doe_engine.plugin.hooks import Plugin
@@ -37,11 +38,27 @@ def status(store: Path, as_json: bool) -> None:
 @click.argument("points", type=PATH)
 @rename_option
 @decimal_option
-def predict(store: Path, points: Path, rename: dict[str, str], decimal: str | None) -> None:
+@click.option(
+    "--output",
+    "outputs",
+    multiple=True,
+    metavar="NAME",
+    help="Predict only this output or expression. It may be repeated.",
+)
+@click.option("--long", is_flag=True, help="Give a row for each entry of a curve or a field.")
+def predict(
+    store: Path,
+    points: Path,
+    rename: dict[str, str],
+    decimal: str | None,
+    outputs: tuple[str, ...],
+    long: bool,
+) -> None:
     """Print the points of a CSV file with their predictions.
 
-    Each learnt output adds the columns <output> and <output>_std. Where the file has that output, its values
-    are kept as <output>_measured. STORE may be a saved model.
+    Each learnt output and each formula adds the columns <output> and <output>_std, and a curve adds them for
+    each entry. Where the file has that output, its values are kept as <output>_measured. STORE may be a saved
+    model.
     """
     from doe_engine.loop.model import Model
     from doe_engine.spec.csv_reader import read_points
@@ -58,8 +75,8 @@ def predict(store: Path, points: Path, rename: dict[str, str], decimal: str | No
             err=True,
         )
     axes: dict[str, Axes] = {}
-    for name in model.settings.outputs:
-        if name in model.outputs:
+    for name in map(model.output_name, outputs) if outputs else model.settings.outputs:
+        if outputs or name in model.outputs:
             columns[name], columns[f"{name}_std"] = model.predict(table, name)
             axes |= dict.fromkeys((name, f"{name}_std"), model.axes(name)) if model.axes(name) else {}
         if name in table:
@@ -67,7 +84,25 @@ def predict(store: Path, points: Path, rename: dict[str, str], decimal: str | No
             while title in (*space.names, *model.settings.outputs):
                 title += "_"
             columns[title] = table[name]
+    if long and axes:
+        columns, axes = _lengthened(columns, axes), {}
     _write_table(columns, axes)
+
+
+def _lengthened(columns: Mapping[str, Any], axes: Mapping[str, Axes]) -> dict[str, Any]:
+    """With a row for each point and entry, and a column for the point's number and for each axis."""
+    import numpy as np
+
+    (first, own), *others = axes.items()
+    if differing := [name for name, theirs in others if list(theirs) != list(own)]:
+        raise DoeError(f"{first!r} and {differing[0]!r} have different axes. Choose with --output.")
+    point, *places = np.indices(columns[first].shape).reshape(len(own) + 1, -1)
+    title = "point"
+    while title in (*columns, *own):
+        title += "_"
+    labels = {name: axis.labels[at] for (name, axis), at in zip(own.items(), places, strict=True)}
+    cells = {name: np.ravel(each) if name in axes else each[point] for name, each in columns.items()}
+    return {title: point, **labels, **cells}
 
 
 @click.command()
@@ -93,7 +128,7 @@ def report(store: Path, output: Path) -> None:
 
 @click.command()
 def plugins() -> None:
-    """List the surrogates and criteria with their options."""
+    """List the installed plugins with their options."""
     from doe_engine.plugin.registry import Registry
 
     registry, page = Registry(), click.HelpFormatter()

@@ -108,6 +108,10 @@ class Model:
         """The estimated error with its interval, and the numbers of fresh runs that it rests on."""
         return self._fit(output).error
 
+    def spread(self, output: str | None = None) -> float:
+        """The standard deviation over the domain that `error` is relative to, on the learnt scale."""
+        return self._fit(output).survey.spread
+
     def predict(self, X: Any, output: str | None = None) -> Prediction:
         """The target's output, shape (m, *axes). For a log-scale output, `mean` is the median."""
         return self._in_units(output, *self._moments(X, output))

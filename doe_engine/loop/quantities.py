@@ -69,12 +69,9 @@ def formula_named(settings: Settings, name: str) -> Formula:
 
 def _coordinates(axes: Axes) -> tuple[Array | None, ...]:
     """Those of a log-scale axis are its logarithms, in which its steps are even."""
-    logarithmic = [
-        isinstance(axis.declared, dict) and axis.declared["scale"] == "log" for axis in axes.values()
-    ]
     return tuple(
-        (np.log(axis.labels) if log else axis.labels) if axis.ordered else None
-        for axis, log in zip(axes.values(), logarithmic, strict=True)
+        (np.log(axis.labels) if axis.logarithmic else axis.labels) if axis.ordered else None
+        for axis in axes.values()
     )
 
 

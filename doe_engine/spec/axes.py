@@ -49,6 +49,11 @@ class Axis:
         """Whether it has coordinates, so that there are places between its entries."""
         return self.labels.dtype == np.float64
 
+    @property
+    def logarithmic(self) -> bool:
+        """Whether it was declared with even steps in the logarithm."""
+        return isinstance(self.declared, dict) and self.declared["scale"] == "log"
+
     def __len__(self) -> int:
         return len(self.labels)
 

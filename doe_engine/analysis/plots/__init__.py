@@ -11,8 +11,18 @@ except ImportError:
     raise missing_extra("matplotlib", "report") from None
 
 from doe_engine.analysis.plots.accuracy import plot_error, plot_validation
+from doe_engine.analysis.plots.fields import plot_field, plot_held_out
 from doe_engine.analysis.plots.sensitivity import plot_sensitivity
 from doe_engine.analysis.plots.surface import plot_map, plot_slices
 from doe_engine.analysis.plots.trust import plot_trust
 
-__all__ = ["plot_error", "plot_map", "plot_sensitivity", "plot_slices", "plot_trust", "plot_validation"]
+__all__ = [
+    "plot_error",
+    "plot_field",
+    "plot_held_out",
+    "plot_map",
+    "plot_sensitivity",
+    "plot_slices",
+    "plot_trust",
+    "plot_validation",
+]

@@ -54,7 +54,7 @@ def plot_error(campaign: Campaign, *, figure: Figure | None = None) -> Figure:
 def plot_validation(study: Study, output: str | None = None, *, figure: Figure | None = None) -> Figure:
     """Each target run against its prediction from the others, and its miss in standard deviations."""
     model = model_of(study)
-    output = model.output_name(output)
+    output = model.number_name(output)
     ids, actual, mean, std = model.leave_one_out(output)
     if len(ids) < FEWEST_TO_VALIDATE:
         raise DoeError(

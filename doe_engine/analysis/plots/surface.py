@@ -41,7 +41,7 @@ def plot_map(
     By default `inputs` are the two that matter most. `at` holds others at given values.
     """
     model = model_of(study)
-    space, output = model.space, model.output_name(output)
+    space, output = model.space, model.number_name(output)
     point = anchor(model, output, at)
     plane = layers.plane_through(model, point, _chosen(model, output, inputs, 2))
     mean, std = model.predict(plane.table, output)
@@ -74,7 +74,7 @@ def plot_slices(
     since otherwise they do not lie on the slice.
     """
     model = model_of(study)
-    space, output = model.space, model.output_name(output)
+    space, output = model.space, model.number_name(output)
     point, names = anchor(model, output, at), _chosen(model, output, inputs, MOST_SLICES)
     columns = math.ceil(len(names) / math.ceil(len(names) / 4))
     figure, grid = panels(figure, len(names), columns, 3.8 if len(names) == 1 else 2.4)

@@ -31,7 +31,7 @@ def plot_trust(
     The target's share is what no cheap source explains.
     """
     model = model_of(study)
-    space, output = model.space, model.output_name(output)
+    space, output = model.space, model.number_name(output)
     point = anchor(model, output, at)
     names = checked(space, inputs or ()) or strongest(
         space, lambda table: np.array([*model.trust(table, output).values()]), 2
