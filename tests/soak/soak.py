@@ -15,6 +15,7 @@ import multiprocessing
 import os
 import random
 import signal
+import subprocess
 import tempfile
 import time
 from collections import Counter
@@ -106,6 +107,7 @@ class Soak:
     def __init__(self, study, cluster, rng):
         self.study, self.cluster, self.rng = study, cluster, rng
         self.folder, self.driver, self.kills = study.folder, None, Counter()
+        (self.folder / "driver.log").touch()
 
     @property
     def starts(self):
@@ -134,7 +136,8 @@ class Soak:
     def finish(self):
         if self.driver is None:
             self.start(more=1)
-        self.reap(0)
+        while not self.reap(0):
+            self.start(more=0)
         self.study.check_finished()
         receipts = [path for path in self.folder.glob(f"campaign.runs/*/{RECEIPT}") if path.stat().st_size]
         results = [path for path in receipts if json.loads(path.read_text())["result"]["outputs"]]
@@ -143,26 +146,41 @@ class Soak:
         return f"{dict(self.kills)}: {len(self.study.seen)} runs of {self.starts} starts"
 
     def start(self, more):
+        # A killed solver may have left the disk full.
+        for scratch in self.folder.glob("campaign.runs/*/scratch"):
+            scratch.unlink(missing_ok=True)
         # The budget stays just ahead of the results, so that many kills fall near its end.
         self.study.declare(max(self.study.budget, len(self.study.seen) + more), self.cluster.settings)
         self.driver = multiprocessing.Process(target=drive, args=[self.folder, os.environ["PATH"]])
         self.driver.start()
 
     def reap(self, *codes):
+        """Wait for the driver's end, and say whether it was spared a full disk."""
         eventually(lambda: not self.driver.is_alive())
-        assert self.driver.exitcode in codes, (self.folder / "driver.log").read_text()[-3000:]
+        log, code = (self.folder / "driver.log").read_text(), self.driver.exitcode
+        assert code in codes or (code == 1 and "space" in log.splitlines()[-1].lower()), log[-3000:]
         self.driver = None
         if not isinstance(self.cluster, Scheduler):
             eventually(lambda: not processes_in(self.folder))
+        return code in codes
 
     def check(self):
         if self.starts:
             self.study.check()
 
 
-def endure(folder, kind, simulator, kills, rng):
+def mount_small_disk(folder, stack):
+    folder.mkdir()
+    subprocess.run(["mount", "-t", "tmpfs", "-o", "size=16m", "small", folder], check=True)
+    stack.callback(subprocess.run, ["umount", "--lazy", folder], check=True)
+    (folder / "small-disk").touch()
+
+
+def endure(folder, kind, simulator, kills, rng, small_disk):
     with ExitStack() as stack:
         study = Study(folder / "study", SIMULATORS[simulator] | {"timeout": TIMEOUT})
+        if small_disk:
+            mount_small_disk(study.folder / "campaign.runs", stack)
         soak = Soak(study, kind(folder / "cluster", stack), rng)
         stack.callback(lambda: soak.driver and soak.driver.kill())
         while soak.kills.total() < kills:
@@ -177,6 +195,7 @@ def main():
     parser.add_argument("--kills", type=int, default=200)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--short", action="store_true", help="give each cluster one simulator, and not all")
+    parser.add_argument("--small-disk", action="store_true", help="let solvers fill a tmpfs; needs root")
     parser.add_argument("--keep", type=Path, help="work in this new folder, and leave it there")
     arguments = parser.parse_args()
     multiprocessing.set_start_method("forkserver")
@@ -187,7 +206,8 @@ def main():
         root = Path(arguments.keep or temporary).resolve()
         for done, (kind, simulator) in enumerate(pairs):
             share = (arguments.kills - kills.total()) // (len(pairs) - done)
-            kills += endure(root / f"{kind.__name__.lower()}-{simulator}", kind, simulator, share, rng)
+            folder = root / f"{kind.__name__.lower()}-{simulator}"
+            kills += endure(folder, kind, simulator, share, rng, arguments.small_disk)
         eventually(lambda: not processes_in(root))
     print(f"Nothing was lost in {kills.total()} kills: {dict(kills)}")
 

@@ -22,6 +22,16 @@ case $((DOE_RUN_ID % 16)) in
     4) [ -z "$NO_SHARED_DISK" ] && mkdir "../died.$DOE_RUN_ID" && kill -KILL $$; report "$y" ;;
     5) report '*****' ;;
     6) while sleep 0.01; do echo still here; done & report "$y" ;;
+    7 | 11)
+        if [ -e ../small-disk ] && mkdir "../filled.$DOE_RUN_ID"; then
+            cat /dev/zero > scratch
+            seq 5000
+            report "$y"
+            rm -f scratch
+        else
+            report "$y"
+        fi
+        exit 0 ;;
     8) if [ "$style" = json ]; then printf '{"y": 2'; else report ''; fi ;;
     15) sleep 600 ;;
     *) report "$y" ;;
