@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import logging
 import math
+from collections.abc import Mapping
 from numbers import Integral, Real
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from doe_engine.errors import DoeError, missing_extra
+from doe_engine.errors import DoeError, missing_extra, unknown
 from doe_engine.loop.campaign import Campaign
 from doe_engine.loop.runs import Runs
 
@@ -39,15 +40,20 @@ class CampaignGenerator(Generator):  # type: ignore[misc]
     """Suggests the runs that teach the most about EXPLORE objectives, or seeks the optimum of one objective.
 
     `options` are further arguments of `Campaign`, such as `surrogate`, `seed` and `store`. What has been
-    learnt is in the attribute `campaign`.
+    learnt is in the attribute `campaign`. `inputs` declares variables in forms that a VOCS cannot express.
     """
 
     returns_id = True
 
-    def __init__(self, vocs: VOCS, **options: Any) -> None:
+    def __init__(self, vocs: VOCS, *, inputs: Mapping[str, Any] | None = None, **options: Any) -> None:
         super().__init__(vocs)
         self.vocs = vocs
-        inputs = {name: _input(name, variable) for name, variable in vocs.variables.items()}
+        given = dict(inputs or {})
+        for name in given.keys() - vocs.variables.keys():
+            raise GeneratorError(unknown("variable", name, vocs.variables))
+        inputs = {
+            name: given.get(name) or _input(name, variable) for name, variable in vocs.variables.items()
+        }
         self.campaign = Campaign(inputs, vocs.objective_names, **{"criterion": _criterion(vocs), **options})
         if len(self.campaign.settings.sources) > 1:
             raise GeneratorError("A suggested point cannot name its source. Declare one source.")
@@ -78,7 +84,10 @@ class CampaignGenerator(Generator):  # type: ignore[misc]
             raise GeneratorError(f"Only {left} of {count} points can be suggested. {reason}")
         self._interrupted -= {trial.id for trial in again}
         constants = {name: constant.value for name, constant in self.vocs.constants.items()}
-        return [{**trial.inputs, **constants, ID: trial.id} for trial in again + new]
+        # A driver's table needs a value for an absent input too. It is passed over when it comes back.
+        inputs = self.campaign.settings.space.inputs
+        lowest = {name: kind.cells(kind.quantile(np.zeros(1))).tolist()[0] for name, kind in inputs.items()}
+        return [{**lowest, **trial.inputs, **constants, ID: trial.id} for trial in again + new]
 
     def ingest(self, results: list[dict[str, Any]]) -> None:
         """Record results, at the inputs that they give. One with no number for any objective has failed."""
@@ -122,16 +131,17 @@ class CampaignGenerator(Generator):  # type: ignore[misc]
 
     def _at_inputs(self, result: dict[str, Any], runs: Runs) -> NDArray[np.bool_]:
         """Which runs have the result's inputs."""
-        same = np.ones(len(runs), dtype=bool)
+        same, present = np.ones(len(runs), dtype=bool), self.campaign.settings.space.presence(runs)
         for name, variable in self.vocs.variables.items():
             value = result.get(name)
             if not np.isscalar(value):
                 return np.zeros_like(same)
             if isinstance(variable, DiscreteVariable) or not isinstance(value, Real):
-                same &= runs[name] == value
+                equal = runs[name] == value
             else:
                 whole = np.dtype(variable.dtype).kind in "iu"
-                same &= abs(runs[name] - value) <= (0 if whole else INPUT_ROUNDING * np.ptp(variable.domain))
+                equal = abs(runs[name] - value) <= (0 if whole else INPUT_ROUNDING * np.ptp(variable.domain))
+            same &= equal | ~present.get(name, np.True_)
         return same
 
     def _reason(self, result: dict[str, Any]) -> str:
@@ -192,7 +202,8 @@ def _input(name: str, variable: Any) -> dict[str, Any]:
         whole = all(isinstance(value, Integral) and not isinstance(value, bool) for value in values)
         if whole and values[-1] - values[0] == len(values) - 1 > 0:
             return {"low": values[0], "high": values[-1], "type": "integer"}
-        return {"choices": values}
+        numbers = all(isinstance(value, Real) and not isinstance(value, bool) for value in values)
+        return {"values" if numbers and len(values) > 1 else "choices": values}
     dtype = np.dtype(variable.dtype)
     if dtype.shape or not np.isfinite(variable.domain).all():
         raise GeneratorError(f"The variable {name!r} must be one number between finite bounds.")

@@ -10,7 +10,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy import stats
 
+from doe_engine.analysis.dependence import allowed_indices
 from doe_engine.analysis.study import Study, model_of
+from doe_engine.design.sampling import draw
 from doe_engine.gp.threads import one_thread
 from doe_engine.plugin.derived import BLOCK
 from doe_engine.plugin.protocols import Array, Posterior
@@ -60,7 +62,7 @@ class Sensitivity:
 def sobol_indices(study: Study, output: str | None = None, *, seed: int = 0) -> Sensitivity:
     """How much of the target's variance each input causes.
 
-    The inputs are independent and follow their distributions, so constraints and candidates play no part.
+    The inputs follow their distributions, within what the constraints and the candidates allow.
     A log-scale output is analysed as its logarithm.
     """
     model = model_of(study)
@@ -95,6 +97,8 @@ def sobol_indices(study: Study, output: str | None = None, *, seed: int = 0) -> 
 
 def _indices(functions: Callable[[Array], Array], space: Space, rng: np.random.Generator) -> Array:
     """Of k functions, given as a map from points (m, d) to (k, m). Shape (k, 2 orders, inputs)."""
+    if space.constraints or space.candidates is not None:
+        return allowed_indices(functions, space, SAMPLES, rng)
     count = len(space.varying)
 
     def evaluate(shares: Array) -> Array:
@@ -111,7 +115,7 @@ def _surfaces(posterior: Posterior, space: Space, rng: np.random.Generator) -> C
     A joint draw at every point would be too large. Each function is drawn at anchors Z, whose covariance
     is VΛV′, and carried elsewhere by conditioning: f(x) = m(x) + c(x, Z) V Λ^(−1/2) ξ.
     """
-    anchored = posterior.at(space.from_uniform(stats.qmc.Sobol(len(space.varying), rng=rng).random(ANCHORS)))
+    anchored = posterior.at(draw(space, ANCHORS, rng))
     values, vectors = np.linalg.eigh(anchored.covariance(anchored))
     # The most negative eigenvalue shows how large the rounding errors are.
     kept = values > max(1e-8 * values[-1], -10 * values[0], 0)

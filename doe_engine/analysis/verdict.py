@@ -65,6 +65,8 @@ def judge(model: Model, output: str) -> Verdict:
         f"of the output's spread. It may be as much as {percent(error.high)}.",
         f"This rests on {basis(error.forecasts, error.checks)}.",
     ]
+    if error.gap:
+        sentences.insert(0, f"{error.gap} No accuracy is claimed there, so the whole spread counts as error.")
     if scatter > error.estimate * spread:
         sentences.append(f"Single runs scatter by about {_size(model, output, scatter)} more.")
         if scatter < error.high * spread:

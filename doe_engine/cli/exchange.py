@@ -73,7 +73,9 @@ def queue(file: Path, points: Path, source: str | None, rename: dict[str, str], 
 
     campaign = open_or_declare(file)
     waiting = {trial.id for trial in campaign.queued}
-    trials = campaign.queue(read_points(points, campaign.settings.space, rename, decimal), source)
+    settings = campaign.settings
+    taken = settings.taken[settings.source_index(settings.target if source is None else source)]
+    trials = campaign.queue(read_points(points, settings.space, rename, decimal, taken=taken), source)
     repeats = sum(trial.id in waiting for trial in trials)
     click.echo(
         f"Queued {len(trials) - repeats} points."

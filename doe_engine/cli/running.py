@@ -68,7 +68,10 @@ def check(file: Path, no_run: bool) -> None:
     if not asked:
         raise DoeError(f"There is no point to try. {campaign.reason}")
     for source, simulator in simulators.items():
-        trial = replace(asked[0], inputs=simulator.rounding.inputs(asked[0]))
+        own = {
+            name: value for name, value in asked[0].inputs.items() if name in declared.settings.takes(source)
+        }
+        trial = replace(asked[0], inputs=simulator.rounding.inputs(replace(asked[0], inputs=own)))
         click.echo(f"Trying {source} at {_listing(trial.inputs)}")
         result = rehearse(simulator, trial)
         if result.outputs:

@@ -41,6 +41,7 @@ def _error_lines(status: Status, name: str) -> list[str]:
     return [
         f"{line} ({found['low']:.2g} to {found['high']:.2g}): {grade(found['high'])}",
         f"  It rests on {basis(int(found['forecasts']), int(found['checks']))}.",
+        *([f"  {found['gap']}"] if found.get("gap") else []),
     ]
 
 

@@ -161,6 +161,7 @@ class Acquisition:
             X, gains = X[top], gains[top]
         else:
             X = self._candidates(source)
+            X = X[self._is_open(X, source)]
             X, gains = self._screened[source] = X, self._gains(X, source)
         if not len(X) or gains.max() < 0:
             return self.best(source) if len(X) and self._screened.pop(source) else None
@@ -189,7 +190,10 @@ class Acquisition:
 
     def _gains(self, X: Array, source: int) -> Array:
         """−1 at a place that this source has run."""
-        return np.where(unused(X, self._used(source)), self._worth(X, source), -1.0)
+        return np.where(self._is_open(X, source), self._worth(X, source), -1.0)
+
+    def _is_open(self, X: Array, source: int) -> Mask:
+        return unused(X, self._used(source), self._problem.takes[source])
 
     def _worth(self, X: Array, source: int) -> Array:
         """The gain per unit cost."""
@@ -207,7 +211,7 @@ class Acquisition:
         nodes = nodes[rng.choice(len(nodes), min(len(nodes), CANDIDATES - 2 * _OTHERS), replace=False)]
         if domain.finite is not None:
             even = open_points(domain, self._used(source), 2 * NODES, rng)
-            return np.concatenate([nodes[unused(nodes, self._used(source))], even])
+            return np.concatenate([nodes, even])
         outward = 0.5 + _OUTWARDS * (nodes[:_OTHERS] - 0.5)
         moved = admit(domain, np.concatenate([outward, *(goal.hints for goal in self._goals)]))
         return np.concatenate([nodes, moved, open_points(domain, self._used(source), _OTHERS, rng)])

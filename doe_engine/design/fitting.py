@@ -115,14 +115,19 @@ class FittedOutput:
         """It is one while all results are equal. Noise counts towards `high` until it is known to be real."""
         found, scale, real = self.survey, self.scale, self.noise_is_real
 
-        def at(factor: float, with_noise: bool) -> float:
+        made = (self.history.sources == TARGET) & self.results.asked
+        unreached, gap = self.problem.domain.gap(self.history.X[made], found.X, found.weights)
+        least = float(np.sqrt(unreached))
+
+        def at(factor: float, with_noise: bool, least: float) -> float:
             squared = found.mean_variance * (factor / scale.estimate) ** 2 + with_noise * found.mean_noise
-            return float(np.sqrt(squared) / found.spread)
+            return max(float(np.sqrt(squared) / found.spread), least)
 
         return ErrorEstimate(
-            estimate=at(scale.estimate, real is False),
-            low=at(scale.low, real is False),
-            high=at(scale.high, real is not True),
+            estimate=at(scale.estimate, real is False, least),
+            low=at(scale.low, real is False, 0.0),
+            high=at(scale.high, real is not True, least),
+            gap=gap,
             forecasts=len(self.state.misses),
             checks=sum(miss.weight is not None for miss in self.state.misses),
         )

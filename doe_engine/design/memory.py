@@ -59,6 +59,8 @@ class ErrorEstimate(Remembered):
     """How many runs it rests on that were predicted before they were made."""
     checks: int
     """How many of those were drawn at random."""
+    gap: str = ""
+    """What part of the domain no run has reached, in words. Its whole spread then counts as error."""
 
 
 class Plan(Remembered):

@@ -15,6 +15,7 @@ from doe_engine.design.memory import ErrorEstimate, Memory, Plan
 from doe_engine.design.problem import Array, History, Mask, Problem, Proposal
 from doe_engine.design.sampling import fill, open_points, unused
 from doe_engine.design.selection import Selection, affordable
+from doe_engine.gp.places import locate
 from doe_engine.gp.threads import one_thread
 from doe_engine.plugin.protocols import TARGET
 
@@ -56,7 +57,8 @@ class Planner:
         # Once the target is known everywhere, no cheap run can add to it. Only repeats of a noisy one can.
         if finite is not None and not (memory.noisy and problem.budget < np.inf):
             left = [
-                unused(finite, history.X[history.sources == source]).any() for source in (TARGET, *payable)
+                unused(finite, history.X[history.sources == source], problem.takes[source]).any()
+                for source in (TARGET, *payable)
             ]
             if not (left[0] and any(left[1:])):
                 return f"All {len(finite):,} allowed points have been run."
@@ -81,6 +83,10 @@ class Planner:
         sizes = first_sizes(self._problem)
         for source in np.flatnonzero(sizes):
             self._spread(selection, int(source), sizes[source] - np.sum(history.sources == source), rng)
+        while selection.room and selection.usable[TARGET]:
+            if not len(unrun := self._problem.domain.unrun(selection.used(TARGET))):
+                break
+            selection.add(unrun[0], TARGET)
         results = self.models(history, memory).results
         least = max(2, sizes[TARGET] // 2)
         ready = [name for name in self._problem.served if results(name).counts[TARGET] >= least]
@@ -143,18 +149,23 @@ class Planner:
             inside = np.all((shared >= 0) & (shared <= 1), axis=1) & domain.allows(shared)
             if domain.finite is not None:
                 inside &= ~unused(shared, domain.finite)
-            _add_all(selection, shared[inside & unused(shared, selection.used(source))][:wanted], source)
+            self._add_all(selection, shared[inside & selection.is_open(shared, source)][:wanted], source)
         ended = (history.sources == source) & ~history.pending
         chance = success_chance(history.X[ended], ~history.failed[ended], rng)
         while len(selection) < goal and selection.usable[source]:
             pool = open_points(domain, selection.used(source), _POOL, rng)
-            if not len(pool):
+            if not len(pool := pool[selection.is_open(pool, source)]):
                 break
-            _add_all(
-                selection,
-                fill(pool, selection.used(source), min(goal - len(selection), _FILLED), chance(pool)),
-                source,
-            )
+            takes, count = self._problem.takes[source], min(goal - len(selection), _POOL // 8)
+            chosen = fill(pool[:, takes], selection.used(source)[:, takes], count, chance(pool))
+            self._add_all(selection, pool[chosen], source)
+
+    def _add_all(self, selection: Selection, X: Array, source: int) -> None:
+        """Of points that are alike to the source, one is added."""
+        seen = X[:, self._problem.takes[source]]
+        for x in X[locate(seen, seen) == np.arange(len(X))]:
+            if selection.usable[source]:
+                selection.add(x, source)
 
     def _take_planned(self, selection: Selection, history: History, memory: Memory) -> Memory:
         """Hand out runs that an earlier ask chose ahead, unless a run has failed or been added since."""
@@ -164,11 +175,7 @@ class Planner:
         while runs and selection.room:
             source, x = runs.pop(0)
             point = np.array([x])
-            if (
-                selection.usable[source]
-                and domain.allows(point)[0]
-                and unused(point, selection.used(source))[0]
-            ):
+            if selection.usable[source] and domain.allows(point)[0] and selection.is_open(point, source)[0]:
                 selection.add(point[0], source)
         return memory.but(plan=Plan(counts=_counts(selection.history), runs=runs))
 
@@ -197,12 +204,6 @@ class Planner:
             spare[choice.source] -= 1
         runs = list(zip(ahead.sources.tolist(), ahead.X.tolist(), strict=True))
         return Plan(counts=_counts(selection.history), runs=runs)
-
-
-def _add_all(selection: Selection, X: Array, source: int) -> None:
-    for x in X:
-        if selection.usable[source]:
-            selection.add(x, source)
 
 
 def _counts(history: History) -> tuple[int, int]:

@@ -22,7 +22,7 @@ class Domain(Protocol):
 
     @property
     def dim(self) -> int:
-        """Columns of the cube: none for a constant, one for each option of a choice, else one."""
+        """Columns of the cube: none for a constant, one for each option of a choice, two for an angle."""
 
     @property
     def finite(self) -> Array | None:
@@ -35,8 +35,17 @@ class Domain(Protocol):
     def from_uniform(self, shares: Array) -> Array:
         """From a uniform number for each varying input to points that follow the inputs' distributions."""
 
+    def sample(self, shares: Array, rng: np.random.Generator) -> Array:
+        """Likewise, to allowed points that follow the domain's distribution under its constraints."""
+
+    def unrun(self, runs: Array) -> Array:
+        """For each allowed choice that none of these runs has, a point with it."""
+
+    def gap(self, runs: Array, X: Array, weights: Array) -> tuple[float, str]:
+        """The share of a weighted sample of the domain that these runs do not reach, and that in words."""
+
     def snap(self, X: Array) -> Array:
-        """Move points of the cube to whole integers and single choices, each value equally likely."""
+        """Move points of the cube to values that the inputs take, and onto the equalities."""
 
     def allows(self, X: Array) -> Mask:
         """Which of these snapped points meet the constraints."""
@@ -70,6 +79,8 @@ class Problem:
     """Shape (sources,)."""
     gives: Mask
     """Shape (sources, outputs): which outputs each source gives."""
+    takes: Mask
+    """Shape (sources, dim): the columns that each source depends on. Its runs agree in all the others."""
     surrogate: SurrogatePlugin
     criterion: CriterionPlugin
     seed: int

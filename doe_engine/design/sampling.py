@@ -9,13 +9,11 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from doe_engine.design.problem import Array, Domain, Mask
-from doe_engine.errors import DoeError
 from doe_engine.gp.places import locate
 
 EVEN_SHARE = 0.3
 """Of importance draws, which bounds their weights where a model is wrongly sure."""
-MOST_DRAWS = 2**20
-"""Constraints that fewer than about one point in this many meets are taken to be a mistake."""
+_ALL = slice(None)
 
 
 @lru_cache(maxsize=8)
@@ -35,18 +33,8 @@ def draw(domain: Domain, count: int, rng: np.random.Generator) -> Array:
     """Up to `count` allowed points that follow the domain's distribution evenly; so do the first ones."""
     if domain.finite is not None:
         return domain.finite[rng.choice(len(domain.finite), min(count, len(domain.finite)), replace=False)]
-    sequence = _sobol(len(domain.varying), (count - 1).bit_length())
-    found, total = [], 0
-    for rounds in range(1, MOST_DRAWS // len(sequence) + 2):
-        found.append(admit(domain, domain.from_uniform((sequence + rng.random(len(domain.varying))) % 1)))
-        total += len(found[-1])
-        if total >= count or (rounds >= 16 and total >= 256):
-            break
-    if not total:
-        raise DoeError(
-            f"None of {MOST_DRAWS:,} points meets the constraints. Loosen them, or widen the bounds."
-        )
-    return np.concatenate(found)[:count]
+    sequence = _sobol(len(domain.varying), (count - 1).bit_length())[:count]
+    return domain.sample((sequence + rng.random(len(domain.varying))) % 1, rng)
 
 
 def importance(mass: Array, variances: Sequence[Array]) -> Array:
@@ -55,8 +43,9 @@ def importance(mass: Array, variances: Sequence[Array]) -> Array:
     return np.asarray(EVEN_SHARE * mass + (1 - EVEN_SHARE) * np.mean(doubts, axis=0))
 
 
-def unused(X: Array, used: Array) -> Mask:
-    return locate(X, used) < 0
+def unused(X: Array, used: Array, columns: Mask | slice = _ALL) -> Mask:
+    """Which points differ from every used one, in these columns."""
+    return locate(X[:, columns], used[:, columns]) < 0
 
 
 def open_points(domain: Domain, used: Array, count: int, rng: np.random.Generator) -> Array:
@@ -68,8 +57,8 @@ def open_points(domain: Domain, used: Array, count: int, rng: np.random.Generato
     return np.asarray(domain.finite[rng.choice(left, min(count, len(left)), replace=False)])
 
 
-def fill(pool: Array, used: Array, count: int, chance: Array) -> Array:
-    """Choose up to `count` of the pool, each where runs are scarcest (kernel herding).
+def fill(pool: Array, used: Array, count: int, chance: Array) -> list[int]:
+    """Choose up to `count` rows of the pool, each where runs are scarcest (kernel herding).
 
     A point scores its mean likeness to the pool less its mean likeness to the runs. Unlike the largest
     distance, that does not drive runs to the boundary. `chance`, that a run succeeds, weights the pool.
@@ -84,7 +73,7 @@ def fill(pool: Array, used: Array, count: int, chance: Array) -> Array:
         chosen.append(int(np.argmax(wanted - crowding / (runs + len(chosen) + 1))))
         crowding += _likeness(pool, pool[chosen[-1:]])[:, 0]
         crowding[chosen[-1]] = np.inf
-    return pool[chosen]
+    return chosen
 
 
 def _likeness(A: Array, B: Array) -> Array:

@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from doe_engine.design.problem import Array, History, Indices, Mask, Problem
+from doe_engine.design.sampling import unused
 
 _ROUNDING = 1e-12  # Of the budget. Sums of costs such as 0.1 must not lose the last run.
 
@@ -60,6 +61,10 @@ class Selection:
         return np.concatenate(
             [self._before.X[self._before.sources == source], self.X[self.sources == source]]
         )
+
+    def is_open(self, X: Array, source: int) -> Mask:
+        """Which of these points would be new to a source."""
+        return unused(X, self.used(source), self._problem.takes[source])
 
     @property
     def history(self) -> History:

@@ -24,7 +24,7 @@ _POOL = 2048  # The even sample that they are drawn from.
 def is_proven(fitted: FittedOutput, goal: float) -> bool:
     """Whether the upper end of the estimated error is under the goal, and the check runs' error too."""
     checks = [miss for miss in fitted.state.misses if miss.weight is not None][-_LATEST:]
-    if len(checks) < CHECKS or fitted.error.high > goal:
+    if len(checks) < CHECKS or fitted.error.high > goal or fitted.error.gap:
         return False
     real_noise = fitted.noise_is_real is True
     squared = np.mean([(miss.weight or 0) * (miss.squared - real_noise * miss.noise) for miss in checks])

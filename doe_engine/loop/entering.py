@@ -72,7 +72,7 @@ def queue(ledger: Ledger, values: Array, source: int) -> list[Trial]:
     rows = layout.rows(values, np.full(len(values), source))
     rows[:, [STATUS, ORIGIN, COST, REASON]] = QUEUED, FROM_QUEUE, 0, 0
     waiting, place = np.flatnonzero(stored[:, STATUS] == QUEUED), [SOURCE, *layout.inputs]
-    ids = pair(stored[waiting][:, place], rows[:, place])
+    ids = pair(layout.current(stored[waiting])[:, place], rows[:, place])
     new = ids == NEW
     ids[~new] = waiting[ids[~new]]
     ids[new] = _write(ledger, ids[:0], rows[new])
@@ -87,7 +87,7 @@ def add(ledger: Ledger, batch: Batch) -> int:
     rows[:, STATUS] = np.select([batch.excluded, results.empty], [EXCLUDED, FAILED], DONE)
     rows[:, [ORIGIN, COST, REASON]] = ADDED, 0, 0
     ended = np.flatnonzero(np.isin(stored[:, STATUS], (DONE, FAILED, EXCLUDED)))
-    partners = pair_runs(stored[ended], rows, [SOURCE, *layout.inputs], layout.results)
+    partners = pair_runs(layout.current(stored[ended]), rows, [SOURCE, *layout.inputs], layout.results)
 
     known, new = np.flatnonzero(partners != NEW), np.flatnonzero(partners == NEW)
     known = known[np.argsort(partners[known])]

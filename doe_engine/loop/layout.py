@@ -9,7 +9,7 @@ import numpy as np
 from doe_engine.spec.columns import Array, Indices
 from doe_engine.spec.inputs import options_of
 from doe_engine.spec.settings import Settings
-from doe_engine.store.records import EXCLUSION, SOURCE, Header
+from doe_engine.store.records import SOURCE, Header
 
 
 class Layout:
@@ -22,7 +22,7 @@ class Layout:
         self.inputs = [self.field[name] for name in self.settings.space.names]
         self.outputs = [self.field[name] for name in self.settings.measured]
         self.results = [self.field[name] for name in self.settings.result_fields]
-        self.exclusion = self.field[EXCLUSION]
+        self.exclusion = self.field[header.exclusion]
         self._source_codes = self._codes("run_source", self.settings.source_names)
         self._option_codes = {
             position: self._codes(name, options)
@@ -33,18 +33,26 @@ class Layout:
     def rows(self, values: Array, sources: Indices) -> Array:
         """New rows for these inputs and positions in `source_names`. Every other field is NaN."""
         rows = np.full((len(values), len(self.header.fields)), np.nan)
-        rows[:, self.inputs] = values
+        rows[:, self.inputs] = values = np.where(self.settings.taken[sources], values, np.nan)
         for position, codes in self._option_codes.items():
-            rows[:, self.inputs[position]] = codes[values[:, position].astype(np.int64)]
+            given = ~np.isnan(values[:, position])
+            rows[given, self.inputs[position]] = codes[values[given, position].astype(np.int64)]
         rows[:, SOURCE] = self._source_codes[sources]
         return rows
 
     def values(self, rows: Array) -> Array:
-        """The inputs of rows, as the space knows them."""
-        values = rows[:, self.inputs]
+        """The inputs of rows, as the space knows them. A row keeps any that later settings made absent."""
+        values = np.where(self.settings.taken[self.sources(rows)], rows[:, self.inputs], np.nan)
         for position, codes in self._option_codes.items():
-            values[:, position] = _positions(codes, values[:, position])
-        return values
+            given = ~np.isnan(values[:, position])
+            values[given, position] = _positions(codes, values[given, position])
+        return self.settings.space.masked(values)
+
+    def current(self, rows: Array) -> Array:
+        """A copy of rows without the inputs that later settings made absent, to compare with new ones."""
+        rows = rows.copy()
+        rows[:, self.inputs] = np.where(np.isnan(self.values(rows)), np.nan, rows[:, self.inputs])
+        return rows
 
     def sources(self, rows: Array) -> Indices:
         """The position of each row's source in `source_names`."""

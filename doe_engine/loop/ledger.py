@@ -80,12 +80,14 @@ class Ledger:
         """Start the campaign, or resume it under these settings and say what that changed."""
         records = self.records
         if records.header is None:
+            settings.space.require_possible()
             new = start(settings)
             records.declare(new.header, new.rows, new.coordinates)
             return []
         # Dicts that differ only in order are equal, but the order of the inputs matters.
         if repr(settings.dump()) == repr(self.settings.dump()):
             return []
+        settings.space.require_possible()
         new = resume(self.layout, records.rows, settings, target_named=target_named)
         records.set_note("verdict", records.note("verdict") | {"reason": None})
         for run, reason in new.withdrawn.items():
@@ -185,7 +187,10 @@ class Ledger:
         space, layout, row = self.settings.space, self.layout, self.records.rows[run : run + 1]
         for name in inputs.keys() - space.inputs.keys():
             raise DoeError(unknown("input", name, space.names))
-        moved = layout.rows(space.values(self.trial(run).inputs | dict(inputs)), layout.sources(row))
+        sources = layout.sources(row)
+        moved = layout.rows(
+            space.values(self.trial(run).inputs | dict(inputs), self.settings.taken[sources]), sources
+        )
         self._change([run], dict(zip(layout.inputs, moved[0, layout.inputs], strict=True)))
 
     def cancel(self, run: int) -> None:

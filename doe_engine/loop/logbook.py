@@ -97,7 +97,7 @@ class Logbook:
         with self._ledger.current() as ledger:
             settings = ledger.settings
             position = settings.source_index(settings.target if source is None else source)
-            return entering.queue(ledger, settings.space.values(X), position)
+            return entering.queue(ledger, settings.space.values(X, settings.taken[position]), position)
 
     def add(
         self,

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from doe_engine.spec.columns import Array, Indices
+from doe_engine.spec.columns import Array, Column, Indices
 from doe_engine.spec.labelled import canonical
 
 NEW = -1
@@ -22,6 +22,12 @@ def pair(stored: Array, rows: Array) -> Indices:
     partners = np.full(len(new), NEW)
     partners[found] = order[place[found]]
     return partners
+
+
+def among(rows: Array, listed: Array) -> Column:
+    """Which rows are equal to a listed one."""
+    kinds = _kinds(rows, listed)
+    return np.isin(kinds[: len(rows)], kinds[len(rows) :])
 
 
 def pair_runs(stored: Array, rows: Array, point: list[int], results: list[int]) -> Indices:

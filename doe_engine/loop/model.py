@@ -25,7 +25,6 @@ from doe_engine.plugin.protocols import TARGET, Array, Posterior
 from doe_engine.plugin.quantity import Quantity
 from doe_engine.spec import limits
 from doe_engine.spec.axes import Axes
-from doe_engine.spec.inputs import Continuous
 from doe_engine.spec.outputs import Output
 
 BLOCK = 8192
@@ -148,17 +147,20 @@ class Model:
         return self._declared(output).decode(self._shaped(output, draws))
 
     def gradient(self, X: Any, output: str | None = None) -> Prediction:
-        """The derivatives of `predict`, shape (m, inputs), with NaN for choices and constants."""
+        """The derivatives of `predict`, (m, inputs), with NaN for choices, constants and absent inputs."""
         values, posterior = self.space.values(X), self.posterior(self.number_name(output))
         mean, variance = np.full((2, *values.shape), np.nan)
         for rows in _blocks(len(values)):
             with one_thread():
                 slopes, covariance = derived.gradient(posterior, self.space.encode(values[rows]))
             for position, (name, kind) in enumerate(self.space.inputs.items()):
-                if isinstance(kind, Continuous):
-                    column, factor = self.space.slices[name].start, kind.slope(values[rows, position])
-                    mean[rows, position] = slopes[:, column] * factor
-                    variance[rows, position] = covariance[:, column, column].clip(min=0) * factor**2
+                if kind.width:
+                    own, given = self.space.slices[name], values[rows, position]
+                    tangent = np.where(np.isnan(given)[:, None], np.nan, kind.tangent(given))
+                    mean[rows, position] = np.sum(slopes[:, own] * tangent, axis=1)
+                    variance[rows, position] = np.einsum(
+                        "mi,mij,mj->m", tangent, covariance[:, own, own], tangent
+                    ).clip(min=0)
         if self._is_log(output):
             # ∇ exp Z = exp Z ∇Z, whose two factors are taken as independent, to first order.
             level, spread = (moment[:, None] for moment in self._moments(X, output))

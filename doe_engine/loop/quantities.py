@@ -14,9 +14,7 @@ from doe_engine.plugin.registry import Registry
 from doe_engine.spec import outputs as declared
 from doe_engine.spec.axes import Axes, shape_of
 from doe_engine.spec.formulas import Formula, parse_formulas
-from doe_engine.spec.inputs import Continuous
 from doe_engine.spec.settings import Settings
-from doe_engine.spec.space import Space
 
 
 def declaration(settings: Settings, name: str) -> declared.Output:
@@ -76,7 +74,7 @@ def _coordinates(axes: Axes) -> tuple[Array | None, ...]:
 
 
 def _evaluate(settings: Settings, formula: Formula, X: Array, parts: Sequence[Array]) -> Array:
-    values = settings.space.columns(_unbounded(settings.space, X)) if formula.inputs else {}
+    values = settings.space.columns(settings.space.invert(X)) if formula.inputs else {}
     with np.errstate(over="ignore"):
         for name, part in zip(formula.outputs, parts, strict=True):
             output = settings.outputs[name]
@@ -84,17 +82,3 @@ def _evaluate(settings: Settings, formula: Formula, X: Array, parts: Sequence[Ar
     found, shape = formula.evaluate(values), shape_of(formula.axes)
     flat = found.reshape(*found.shape[: found.ndim - len(shape)], math.prod(shape))
     return declaration(settings, formula.name).encode(flat)
-
-
-def _unbounded(space: Space, X: Array) -> Array:
-    """The inputs' values, also outside the bounds, where added runs and predictions may lie."""
-    values = space.decode(X)
-    for column, (name, kind) in zip(values.T, space.inputs.items(), strict=True):
-        if (
-            isinstance(kind, Continuous)
-            and (outside := abs(X[:, space.slices[name].start] - 0.5) > 0.5).any()
-        ):
-            share, (low, high) = X[outside, space.slices[name].start], kind.ends
-            beyond = low * (high / low) ** share if kind.scale == "log" else low + share * (high - low)
-            column[outside] = beyond if kind.count == math.inf else np.rint(beyond)
-    return values

@@ -12,12 +12,12 @@ import numpy as np
 
 from doe_engine.errors import SpecError
 from doe_engine.loop.layout import Layout
+from doe_engine.loop.matching import among
 from doe_engine.spec.columns import Array, CellError, require
 from doe_engine.spec.inputs import former_value, options_of
 from doe_engine.spec.settings import DEFAULT_SOURCE, Settings
 from doe_engine.store.records import (
     COST,
-    EXCLUSION,
     ORIGINS,
     PENDING,
     QUEUED,
@@ -27,6 +27,7 @@ from doe_engine.store.records import (
     STATUSES,
     Coordinates,
     Header,
+    exclusion_field,
 )
 from doe_engine.store.status import affordable
 
@@ -51,10 +52,11 @@ class Resumption:
 
 def start(settings: Settings) -> Resumption:
     """The records of a new campaign."""
-    fields = [*RUN_FIELDS, *settings.space.names, *settings.result_fields, EXCLUSION]
+    fields = [*RUN_FIELDS, *settings.space.names, *settings.result_fields]
+    fields.append(exclusion := exclusion_field(fields))
     labels = _labels({"run_status": list(STATUSES), "run_origin": list(ORIGINS)}, settings)
     folders, coordinates = _folders({}, (), settings)
-    header = Header(uuid.uuid4().hex, settings.dump(), fields, labels, folders)
+    header = Header(uuid.uuid4().hex, settings.dump(), fields, labels, folders, exclusion=exclusion)
     return Resumption(header, np.empty((0, len(fields))), coordinates, {}, [])
 
 
@@ -62,6 +64,7 @@ def resume(before: Layout, rows: Array, settings: Settings, *, target_named: boo
     """New settings are refused unless every stored run keeps its meaning."""
     old, earlier = before.header, before.settings
     held = {name for name, column in zip(old.fields, rows.T, strict=True) if not np.isnan(column).all()}
+    held.add(old.exclusion)
     _check_outputs(earlier, settings, held)
     _check_inputs(old, earlier, rows, settings, held)
     old = _with_sources(old, rows, settings, target_named=target_named)
@@ -83,13 +86,9 @@ def resume(before: Layout, rows: Array, settings: Settings, *, target_named: boo
         | dict.fromkeys(outputs, len(rows)),
     )
     rows = np.pad(rows, ((0, 0), (0, len(header.fields) - len(old.fields))), constant_values=np.nan)
-    for name in inputs if len(rows) else ():
-        kind = settings.space.inputs[name]
-        value, options = former_value(kind), options_of(kind)
-        rows[:, header.fields.index(name)] = (
-            header.labels[name].index(options[int(value)]) if options else value
-        )
-    withdrawn = _withdrawn(earlier, Layout(header), rows)
+    layout = Layout(header)
+    _fill_lacking(earlier, layout, rows)
+    withdrawn = _withdrawn(earlier, layout, rows)
     return Resumption(header, rows, coordinates, withdrawn, _changes(earlier, settings, rows, withdrawn))
 
 
@@ -140,11 +139,7 @@ def _check_outputs(earlier: Settings, settings: Settings, held: set[str]) -> Non
 def _check_inputs(old: Header, earlier: Settings, rows: Array, settings: Settings, held: set[str]) -> None:
     _check_names("inputs", earlier.space.names, settings.space.names, held)
     for name, kind in settings.space.inputs.items() if len(rows) else ():
-        if name not in earlier.space.names:
-            if kind.was is None:
-                raise SpecError(
-                    ("inputs", name), "This input is new. Give its value in the stored runs with `was`."
-                )
+        if name not in earlier.space.names or name not in held:
             continue
         if (was := earlier.space.inputs[name].was) is not None and kind.was not in (None, was):
             raise SpecError(
@@ -154,16 +149,40 @@ def _check_inputs(old: Header, earlier: Settings, rows: Array, settings: Setting
         if bool(options_of(earlier.space.inputs[name])) != bool(options):
             stored = "a number" if options else "choices"
             raise SpecError(("inputs", name), f"The store holds this input as {stored}. {START_AGAIN}")
+        given = np.flatnonzero(~np.isnan(cells))
         try:
             if options:
-                labels, codes = old.labels[name], cells.astype(np.int64)
+                labels, codes = old.labels[name], cells[given].astype(np.int64)
                 kept = np.array([label in options for label in labels])
                 require(kept[codes], name, np.array(labels, dtype=object)[codes], "one of the choices")
             else:
-                kind.values(name, cells)
+                kind.values(name, cells[given])
         except CellError as error:
-            problem = f"The stored run {error.row} has {error.value!r}, which no longer fits."
+            problem = f"The stored run {given[error.row]} has {error.value!r}, which no longer fits."
             raise SpecError(("inputs", name), f"{problem} {START_AGAIN}") from None
+
+
+def _fill_lacking(earlier: Settings, layout: Layout, rows: Array) -> None:
+    """Where a stored run now has an input that it lacked, give it the value that the input `was`."""
+    space, taken = layout.settings.space, layout.settings.taken[layout.sources(rows)]
+    for name in space.in_order:
+        position, kind = space.names.index(name), space.inputs[name]
+        lacking = taken[:, position] & np.isnan(rows[:, layout.field[name]])
+        if lacking.any():
+            lacking &= space.existing(layout.values(rows))[:, position]
+        if not lacking.any():
+            continue
+        if kind.was is None:
+            problem = (
+                f"The stored run {lacking.argmax()} lacks this input"
+                if name in earlier.space.names
+                else "This input is new"
+            )
+            raise SpecError(("inputs", name), f"{problem}. Give its value in the stored runs with `was`.")
+        value, options = former_value(kind), options_of(kind)
+        rows[lacking, layout.field[name]] = (
+            layout.header.labels[name].index(options[int(value)]) if options else value
+        )
 
 
 def _labels(known: dict[str, list[Any]], settings: Settings) -> dict[str, list[Any]]:
@@ -198,8 +217,9 @@ def _withdrawn(earlier: Settings, layout: Layout, rows: Array) -> dict[int, str]
         values = layout.values(rows[waiting])
         allowed = space.contains(values)
         if "candidates" in changed and space.candidates is not None:
-            listed = set(map(tuple, space.candidates.tolist()))
-            allowed &= np.array([tuple(point) in listed for point in values.tolist()], dtype=bool)
+            for source, taken in enumerate(settings.taken):
+                own = layout.sources(rows[waiting]) == source
+                allowed[own] &= among(values[own][:, taken], space.candidates[:, taken])
         withdrawn = dict.fromkeys(waiting[~allowed].tolist(), OUTSIDE)
     spent = rows[:, COST].sum() - rows[list(withdrawn), COST].sum()
     for run in waiting[::-1].tolist() if "budget" in changed else ():
@@ -242,7 +262,8 @@ def _in_stored_runs(settings: Settings, key: str, name: str, runs: int) -> str:
     if not runs or key == "sources":
         return ""
     if key == "inputs":
-        return f", and was {settings.space.inputs[name].was!r} in the stored runs"
+        was = settings.space.inputs[name].was
+        return ", and no stored run has it" if was is None else f", and was {was!r} in the stored runs"
     return (
         ", and is computed for the stored runs"
         if name in settings.formulas

@@ -55,6 +55,7 @@ def make_planner(settings: Settings, registry: Registry) -> Planner:
             outputs=tuple(measured_output(settings, registry, name) for name in measured),
             costs=np.array([settings.sources[name].cost for name in sources]),
             gives=np.array([[name in settings.gives(source) for name in measured] for source in sources]),
+            takes=settings.taken.repeat([kind.width for kind in settings.space.inputs.values()], axis=1),
             surrogate=registry.surrogate(settings.surrogate),
             criterion=criterion,
             seed=settings.seed,

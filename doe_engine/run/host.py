@@ -77,7 +77,19 @@ def call(
             os.dup2(log.fileno(), descriptor)
     os.chdir(cwd)
     os.environ.update(env, PWD=cwd)
-    return _plain(function(**inputs), axes, next(iter(axes), ""))
+    return _plain(function(**_arguments(function, inputs)), axes, next(iter(axes), ""))
+
+
+def _arguments(function: Callable[..., object], inputs: dict[str, Any]) -> dict[str, Any]:
+    """An absent input is left out, so that its default applies. It is None only where there is no default."""
+    given = {name: value for name, value in inputs.items() if value is not None}
+    if len(given) == len(inputs):
+        return inputs
+    with suppress(ValueError):  # Compiled functions may have no signature.
+        parameters = inspect.signature(function).parameters
+        required = [name for name, parameter in parameters.items() if parameter.default is parameter.empty]
+        return {name: None for name in required if name in inputs} | given
+    return given
 
 
 def _plain(value: Any, axes: dict[str, list[str]], name: str) -> object:

@@ -122,9 +122,9 @@ def prepare(
         outputs, extras = settings.gives(source), Extras.of(settings, source)
         if isinstance(simulator, SimulatorSpec):
             with _within("sources", source, "simulator"):
-                simulator = Simulator.of_spec(simulator, root, settings.space.names, outputs, extras)
+                simulator = Simulator.of_spec(simulator, root, settings.takes(source), outputs, extras)
         elif callable(simulator):
-            contents = declared.contents(options, root, settings.space.names)
+            contents = declared.contents(options, root, settings.takes(source))
             simulator = Simulator.of_function(
                 simulator, outputs, options.timeout, options.retries, contents, extras
             )

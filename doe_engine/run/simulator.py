@@ -51,6 +51,8 @@ class Simulator:
     rounding: Rounding = field(default_factory=Rounding)
     declaration: dict[str, Any] | None = None
     """The campaign's inputs and this source's outputs, against which a result is checked."""
+    optional: tuple[str, ...] = ()
+    """The inputs that a trial may lack. The program then gets None for them."""
 
     @classmethod
     def of_function(
@@ -86,8 +88,10 @@ class Simulator:
         """As the simulator of a campaign's source."""
         whole = settings.dump()
         outputs = {name: whole["outputs"][name] | {"learn": True} for name in settings.gives(source)}
-        rounding = self.rounding.within(settings.space.inputs)
-        return replace(self, rounding=rounding, declaration={"inputs": whole["inputs"], "outputs": outputs})
+        rounding = self.rounding.within(settings.space.inputs, settings.space.summed)
+        optional = tuple(name for name in settings.takes(source) if name in settings.space.conditions)
+        declaration = {"inputs": whole["inputs"], "outputs": outputs}
+        return replace(self, rounding=rounding, declaration=declaration, optional=optional)
 
     def run(self, trial: Trial, folders: RunFolders, abandoned: Abandoned = lambda: False) -> Outcome:
         """Make the run, unless it has been made already. A failure is tried again `retries` times."""
@@ -144,7 +148,8 @@ class Simulator:
         return result
 
     def _make(self, trial: Trial, folder: Path, abandoned: Abandoned) -> Finished:
-        files = self.contents.place(folder, trial.inputs)
+        inputs = dict.fromkeys(self.optional) | trial.inputs
+        files = self.contents.place(folder, inputs)
         env = {"DOE_RUN_ID": str(trial.id), "DOE_RUN_FOLDER": str(folder)}
 
         def watch() -> bool:
@@ -155,7 +160,7 @@ class Simulator:
         start, space, reading = time.monotonic(), SpaceWatch(folder), Reading({})
         try:
             with space:
-                reading = self.program(trial.inputs, folder, env, watch)
+                reading = self.program(inputs, folder, env, watch)
             reading = self._checked(reading)
         except SimulatorFailure as error:
             reading = Reading({}, str(error))

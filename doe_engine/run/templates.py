@@ -12,8 +12,9 @@ from typing import Any
 import numpy as np
 
 from doe_engine.errors import DoeError, SpecError, unknown
+from doe_engine.spec import limits
 from doe_engine.spec.columns import Array
-from doe_engine.spec.inputs import Continuous, Input
+from doe_engine.spec.inputs import Input, Integer
 from doe_engine.spec.simulator import PLACEHOLDER
 from doe_engine.spec.trial import Trial
 
@@ -24,11 +25,16 @@ MAX_FORMAT_DIGITS = 3
 
 
 def fill(text: str, inputs: Mapping[str, object]) -> str:
-    """Replace each `{{ name }}`. Python prints a float with as many digits as it takes to read it back."""
+    """Replace each `{{ name }}`. Python prints a float with as many digits as it takes to read it back.
+
+    An absent input, which is None, leaves its place blank.
+    """
 
     def written(found: re.Match[str]) -> str:
         name, form = _split(found[1], inputs)
-        return format(inputs[name], form) if name in inputs else found[0]
+        if name not in inputs:
+            return found[0]
+        return " " * _width(form) if inputs[name] is None else format(inputs[name], form)
 
     return PLACEHOLDER.sub(written, text)
 
@@ -42,6 +48,11 @@ def placeholders(text: str, inputs: Collection[str]) -> Iterator[tuple[str, str]
         # Nested braces around numbers, as in {{1, 2}}, belong to the simulator's own language.
         elif name[:1].isidentifier():
             raise DoeError(unknown("input", name, inputs))
+
+
+def _width(form: str) -> int:
+    found = _WIDTH.match(form)
+    return int(found[1] or 0) if found else 0
 
 
 def _split(content: str, inputs: Collection[str]) -> tuple[str, str]:
@@ -81,10 +92,16 @@ class Rounding:
                 formats.setdefault(name, []).append(form)
         return cls(formats)
 
-    def within(self, kinds: Mapping[str, Input]) -> Rounding:
+    def within(self, kinds: Mapping[str, Input], summed: Collection[str] = ()) -> Rounding:
         """For these inputs. A format must be able to write any listed value, and either end of a range."""
         for name in self.formats:
             kind = kinds[name]
+            if name in summed and kind.count == math.inf:
+                raise SpecError(
+                    (),
+                    f"{self._shown(name)} would round an input of an equality, which then breaks. "
+                    "Give its inputs a `step` that the format can write, or leave the format out.",
+                )
             values = kind.cells(_samples(kind)).tolist()
             try:
                 if len({self._rounded(name, kind, value) for value in values}) < len(values):
@@ -96,25 +113,27 @@ class Rounding:
     def inputs(self, trial: Trial) -> dict[str, Any]:
         """The trial's inputs, as they will be written."""
         return trial.inputs | {
-            name: self._rounded(name, kind, trial.inputs[name]) for name, kind in self.kinds.items()
+            name: self._rounded(name, self.kinds[name], value)
+            for name, value in trial.inputs.items()
+            if name in self.kinds
         }
 
     def _rounded(self, name: str, kind: Input, value: Any) -> Any:
-        rounded = self._nearest_within(name, kind, value) if isinstance(kind, Continuous) else value
+        rounded = self._nearest_within(name, kind, value) if _is_range(kind) else value
         for form in self.formats[name]:
             text = self._text(name, form, rounded)
             if text != rounded.strip() if isinstance(rounded, str) else float(text) != rounded:
                 raise DoeError(f"{self._shown(name, form)} cannot write {value!r}. Give more digits.")
         return rounded
 
-    def _nearest_within(self, name: str, kind: Continuous, value: float) -> float:
+    def _nearest_within(self, name: str, kind: Input, value: float) -> float:
         """The coarsest format decides. Where it rounds past a bound, the value moves in until it does not."""
-        moved, step = value, 0.0
-        while kind.low <= moved <= kind.high or not step:
+        moved, step, (low, high) = value, 0.0, kind.bounds
+        while low <= moved <= high or not step:
             rounded = moved
             for form in self.formats[name]:
                 rounded = float(self._text(name, form, type(value)(rounded)))
-            if kind.low <= rounded <= kind.high or not kind.low <= value <= kind.high:
+            if low <= rounded <= high or not low <= value <= high:
                 return type(value)(rounded)
             step = 2 * step or value - rounded
             moved = value + step
@@ -132,8 +151,7 @@ class Rounding:
                 f"{self._shown(name, form)} cannot write {value!r}: {error}. "
                 "Give a format such as 8.4f, 12.5e, 5d or <8."
             ) from None
-        width = _WIDTH.match(form)
-        if width and 0 < int(width[1] or 0) < len(text):
+        if 0 < _width(form) < len(text):
             raise DoeError(
                 f"{self._shown(name, form)} writes {text}, which would shift the columns after it. "
                 "Give it more room or fewer digits."
@@ -144,5 +162,13 @@ class Rounding:
         return f"{{{{ {name}:{form or self.formats[name][0]} }}}}"
 
 
+def _is_range(kind: Input) -> bool:
+    """Whether a rounded value is as good as the one that was asked for."""
+    return kind.count == math.inf or isinstance(kind, Integer)
+
+
 def _samples(kind: Input) -> Array:
-    return np.array([kind.low, kind.high], dtype=float) if isinstance(kind, Continuous) else kind.levels()
+    if _is_range(kind):
+        return np.array(kind.bounds, dtype=float)
+    # Evenly spaced shares meet every listed value; the lowest two steps show all the digits of any other.
+    return np.unique(kind.quantile(np.append(np.linspace(0, 1, 2 * limits.LISTED), 1.5 / kind.count)))

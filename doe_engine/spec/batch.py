@@ -49,14 +49,15 @@ def read_batch(settings: Settings, X: Any, y: Any, source: Any, reasons: Sequenc
     if y is None and not named:
         raise DoeError("There are no results. Give y, or give X named columns that include the outputs.")
     named |= flattened(named, [*space.names, *DESCRIPTIONS, *settings.result_numbers])
-    values = space.values(space.with_former(named) if named else X)
     source = named.get("run_source", settings.target) if source is None else source
+    names = np.asarray(source, dtype=object).reshape(-1).tolist()
+    positions = {name: settings.source_index(name) for name in dict.fromkeys(names)}
+    sources = np.array([positions[name] for name in names], dtype=np.int64)
+    values = space.values(space.with_former(named) if named else X, settings.taken[sources])
+    sources = sources.repeat(len(values)) if np.ndim(source) == 0 else sources
     texts = named.get("run_reason", [""] * len(values)) if reasons is None else reasons
-    names = np.broadcast_to(source, len(values)) if np.ndim(source) == 0 else np.asarray(source, dtype=object)
-    positions = {name: settings.source_index(name) for name in dict.fromkeys(names.tolist())}
     given = settings.gives(next(iter(positions))) if len(positions) == 1 else settings.measured
     columns = _result_columns(named if y is None else y, settings, given, len(values))
-    sources = np.array([positions[name] for name in names.tolist()], dtype=np.int64)
     for name, part in (("source", sources), ("reasons", texts)):
         if len(part) != len(values):
             raise DoeError(f"X has {len(values)} rows and {name} has {len(part)}. Give one for each run.")

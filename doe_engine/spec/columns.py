@@ -14,6 +14,9 @@ Array = NDArray[np.float64]
 Indices = NDArray[np.int64]
 Column = NDArray[Any]
 
+SPREADSHEET_ROUNDING = 1e-12
+"""The share by which a number may change in a spreadsheet, which keeps 15 digits."""
+
 
 class CellError(DoeError):
     """A bad value in a table. A file's reader turns `row` into a line number."""

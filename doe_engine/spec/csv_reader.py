@@ -49,13 +49,17 @@ def read_points(
     rename: Mapping[str, str] | None = None,
     decimal: str | None = None,
     outputs: Sequence[str] = (),
+    taken: Column | None = None,
 ) -> dict[str, Column]:
     """Every input's column, with constants filled in, and those of the `outputs` that the file has.
 
-    `rename` maps the file's names to the campaign's.
+    `rename` maps the file's names to the campaign's. `taken` says which inputs the points' source takes.
     """
-    sheet = Sheet(path, space.varying, [*_constants(space), *outputs], rename or {})
-    return _read_columns(sheet, space, outputs, _decimal_mark(sheet, space, outputs, decimal))
+    required = _required(space, taken)
+    sheet = Sheet(
+        path, required, [*(name for name in space.names if name not in required), *outputs], rename or {}
+    )
+    return _read_columns(sheet, space, outputs, _decimal_mark(sheet, space, outputs, decimal), taken)
 
 
 def read_runs(
@@ -71,7 +75,9 @@ def read_runs(
     if source is not None and source_column is not None:
         raise DoeError("Name either the source or its column, not both.")
     renamed = {**(rename or {}), **({source_column: "run_source"} if source_column else {})}
-    required = [name for name in space.varying if space.inputs[name].was is None]
+    required = [
+        name for name in _required(space, np.min(settings.taken, axis=0)) if space.inputs[name].was is None
+    ]
     others = [name for name in space.names if name not in required]
     optional = [*others, *settings.result_names(), "run_source", "run_status", "run_reason"]
     sheet = Sheet(path, required, optional, renamed, settings.arrays)
@@ -87,10 +93,11 @@ def read_runs(
             [status.strip() for status in sheet.cells["run_status"]], dtype=object
         )
     mark = _decimal_mark(sheet, space, settings.result_numbers, decimal)
-    columns: dict[str, Any] = _read_columns(sheet, space, settings.result_numbers, mark) | statuses
+    sources = _read_sources(sheet, settings, source)
+    taken = settings.taken[list(map(cache(settings.source_index), sources))]
+    columns: dict[str, Any] = _read_columns(sheet, space, settings.result_numbers, mark, taken) | statuses
     for read in (read_lists, read_entries):
         columns |= read(sheet, settings.arrays, partial(_number, mark))
-    sources = _read_sources(sheet, settings, source)
     if absent := {name for each in set(sources) for name in settings.gives(each)} - columns.keys():
         logger.warning("%s has no column for %s, which is left missing.", path, ", ".join(sorted(absent)))
     gap = np.full(len(sheet.lines), np.nan)
@@ -114,8 +121,10 @@ def _check_units(sheet: Sheet, settings: Settings, renamed: Collection[str]) -> 
             )
 
 
-def _constants(space: Space) -> list[str]:
-    return [name for name in space.names if name not in space.varying]
+def _required(space: Space, taken: Column | None) -> list[str]:
+    """The inputs that every row has, and that are not constant."""
+    always = [name for name in space.varying if name not in space.conditions]
+    return [name for name in always if taken is None or taken[space.names.index(name)]]
 
 
 def _read_sources(sheet: Sheet, settings: Settings, source: str | None) -> list[str]:
@@ -144,7 +153,9 @@ def _options(sheet: Sheet, space: Space, outputs: Collection[str]) -> dict[str, 
     return {name: known for name, known in options.items() if name in sheet.cells}
 
 
-def _read_columns(sheet: Sheet, space: Space, outputs: Collection[str], mark: str) -> dict[str, Column]:
+def _read_columns(
+    sheet: Sheet, space: Space, outputs: Collection[str], mark: str, taken: Column | None
+) -> dict[str, Column]:
     columns: dict[str, Column] = {}
     for name, known in _options(sheet, space, outputs).items():
         if known:
@@ -154,7 +165,7 @@ def _read_columns(sheet: Sheet, space: Space, outputs: Collection[str], mark: st
         else:
             columns[name] = np.array(sheet.converted(name, partial(_number, mark)), dtype=np.float64)
     try:
-        inputs = space.columns(space.values(space.with_former(columns)))
+        inputs = space.columns(space.values(space.with_former(columns), taken))
         return inputs | {name: column for name, column in columns.items() if name not in inputs}
     except CellError as error:
         text = sheet.cells[error.column][error.row].strip()

@@ -213,6 +213,10 @@ class Distributed(Continuous):
     law: Law
 
     @property
+    def is_uneven(self) -> bool:
+        return True
+
+    @property
     def description(self) -> str:
         parameters = self.law.model_dump(exclude_none=True, exclude={"low", "high"})
         named = "".join(f", {name} {value:g}" for name, value in parameters.items())
@@ -225,7 +229,7 @@ class Distributed(Continuous):
     def quantile(self, shares: Array) -> Array:
         return self.law.quantile(shares).clip(self.low, self.high)
 
-    def share(self, values: Array) -> Array:
+    def share(self, values: Array, within: Array | float = 0.5) -> Array:
         return self.law.share(values)
 
     def log_density(self, values: Array) -> Array:

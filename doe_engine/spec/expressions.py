@@ -26,6 +26,7 @@ from doe_engine.spec.operations import (
     REDUCTIONS,
     Term,
     apply,
+    count_nonzero,
     fold,
     picked,
     reduced,
@@ -67,14 +68,12 @@ class Expression:
         self.text = text
         self.names: list[str] = []
         """The inputs and outputs that it mentions."""
-        self._scope, self._keys, self._line = scope, keys, " ".join(text.split("\n")).strip()
+        self._scope, self._keys, self.line = scope, keys, " ".join(text.split("\n")).strip()
         if len(text) > limits.EXPRESSION_CHARACTERS:
             raise self._error(f"It has over {limits.EXPRESSION_CHARACTERS} characters. Split it up.")
         self._steps: list[_Step] = []
         try:
-            waiting: list[Callable[[], _Step]] = [
-                partial(self._root, ast.parse(self._line, mode="eval").body)
-            ]
+            waiting: list[Callable[[], _Step]] = [partial(self._root, ast.parse(self.line, mode="eval").body)]
             while waiting:
                 self._steps.append(waiting.pop()())
                 waiting += self._steps[-1].parts[::-1]
@@ -127,6 +126,8 @@ class Expression:
                 return self._of_numbers(partial(apply, FUNCTIONS[name]), part)
             case ast.Call(ast.Name(name), [_, _, *_] as parts, []) if name in EXTREMES:
                 return self._of_numbers(partial(fold, EXTREMES[name]), *parts)
+            case ast.Call(ast.Name("nonzero"), [_, *_] as parts, []):
+                return self._of_numbers(count_nonzero, *parts)
             case ast.Call(ast.Name(name), [part], []) if name in REDUCTIONS:
                 return self._of_numbers(partial(reduced, name, None), part)
             case ast.Call(
@@ -139,7 +140,7 @@ class Expression:
         along = ", mean, sum, integral and at(curve, time=600)" if self._scope.outputs else ""
         raise self._error(
             f"{self._quote(node)} is not allowed. Use names, numbers, + - * / // % **, "
-            f"and {', '.join([*FUNCTIONS, *EXTREMES])}{along}."
+            f"and {', '.join([*FUNCTIONS, *EXTREMES, 'nonzero'])}{along}."
         )
 
     def _of_numbers(self, function: Callable[..., Term], *nodes: ast.expr) -> _Step:
@@ -181,7 +182,7 @@ class Expression:
         return self._scope.spellings.get(name, name)
 
     def _quote(self, node: ast.expr) -> str:
-        return f"{ast.get_source_segment(self._line, node)!r:.80}"
+        return f"{ast.get_source_segment(self.line, node)!r:.80}"
 
     def _error(self, problem: str) -> SpecError:
         return SpecError(self._keys, f"In {self.text[:80]!r}: {problem}")

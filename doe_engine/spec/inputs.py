@@ -8,13 +8,13 @@ from __future__ import annotations
 
 import math
 from abc import abstractmethod
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 import numpy as np
 from pydantic import Field, PlainValidator, model_validator
 
 from doe_engine.spec import limits
-from doe_engine.spec.columns import Array, Column, numbers, require
+from doe_engine.spec.columns import SPREADSHEET_ROUNDING, Array, Column, numbers, require
 from doe_engine.spec.validation import AnyCase, Declared, Number, Whole
 
 Scale = Annotated[Literal["linear", "log"], AnyCase]
@@ -36,6 +36,15 @@ class Input(Declared):
     was: Annotated[Any, PlainValidator(lambda value: None if value is None else _option(value))] = None
     """Its value in the runs that were made before it was an input."""
     unit: Annotated[str, Field(max_length=limits.NAME_CHARACTERS)] | None = None
+    when: str | None = None
+    """The condition under which it exists."""
+    vacant: ClassVar[float] = 0.5
+    """Its columns where it does not exist: as near to one value as to another."""
+
+    @property
+    def bounds(self) -> tuple[float, float]:
+        """Its lowest value and its highest."""
+        return 0, self.count - 1
 
     @property
     def width(self) -> int:
@@ -79,7 +88,11 @@ class Input(Declared):
 
     def takes(self, values: Array) -> Column:
         """Which of these checked values a trial may have."""
-        return np.ones(len(values), dtype=bool)
+        return (self.bounds[0] <= values) & (values <= self.bounds[1])
+
+    def nearest(self, values: Array) -> Array:
+        """The values that a trial may have, from numbers within the bounds."""
+        return values
 
     def levels(self) -> Array:
         """Every value, where the count is finite."""
@@ -89,9 +102,9 @@ class Input(Declared):
         """The values at these shares. Uniform shares give values that follow its distribution."""
         return np.floor(shares * self.count).clip(0, self.count - 1)
 
-    def share(self, values: Array) -> Array:
-        """The inverse of `quantile`. A value that owns a stretch of shares stands within it."""
-        return (values + 0.5) / self.count
+    def share(self, values: Array, within: Array | float = 0.5) -> Array:
+        """The inverse of `quantile`. Where a value owns a stretch of shares, `within` says how far along."""
+        return (values + within) / self.count
 
     def log_density(self, values: Array) -> Array:
         """Of its distribution, by length in the cube. It is zero where that is even."""
@@ -107,6 +120,10 @@ class Range(Declared):
 
     @model_validator(mode="after")
     def _check_bounds(self) -> Self:
+        self.require_range()
+        return self
+
+    def require_range(self) -> None:
         if not 0 < self.high - self.low < math.inf:
             raise ValueError(
                 f"The bounds {self.low} and {self.high} leave no range. Put the lower one first, "
@@ -114,7 +131,6 @@ class Range(Declared):
             )
         if self.scale == "log" and self.low <= 0:
             raise ValueError(f"A log scale cannot start at {self.low}. Give a lower bound above zero.")
-        return self
 
 
 class Continuous(Input, Range):
@@ -125,6 +141,15 @@ class Continuous(Input, Range):
     @property
     def description(self) -> str:
         return f"{self.low:g} to {self.high:g}{', log scale' if self.scale == 'log' else ''}"
+
+    @property
+    def bounds(self) -> tuple[float, float]:
+        return self.low, self.high
+
+    @property
+    def is_uneven(self) -> bool:
+        """Whether it has a density, which differs between its values."""
+        return self.scale == "log" and self.count == math.inf
 
     @property
     def ends(self) -> tuple[float, float]:
@@ -144,11 +169,15 @@ class Continuous(Input, Range):
         return share[:, None]
 
     def decode(self, cube: Array) -> Array:
-        low, high = self._warp(np.array(self.ends))
         share = cube[:, 0]
-        values = low + share * (high - low)
-        values = np.exp(values) if self.scale == "log" else values
-        return np.select([share <= 0, share >= 1], [self.low, self.high], values.clip(self.low, self.high))
+        within = self.unbounded(share).clip(self.low, self.high)
+        return self.nearest(np.where(share <= 0, self.low, np.where(share >= 1, self.high, within)))
+
+    def unbounded(self, column: Array) -> Array:
+        """The inverse of `encode`, which neither keeps to the bounds nor rounds."""
+        low, high = self._warp(np.array(self.ends))
+        values: Array = low + column * (high - low)
+        return np.exp(values) if self.scale == "log" else values
 
     def slope(self, values: Array) -> Array:
         """The derivative of `encode`, shape (m,)."""
@@ -159,13 +188,10 @@ class Continuous(Input, Range):
     def tangent(self, values: Array) -> Array:
         return self.slope(values)[:, None]
 
-    def takes(self, values: Array) -> Column:
-        return (self.low <= values) & (values <= self.high)
-
     def quantile(self, shares: Array) -> Array:
         return self.decode(shares[:, None])
 
-    def share(self, values: Array) -> Array:
+    def share(self, values: Array, within: Array | float = 0.5) -> Array:
         return self.encode(values)[:, 0]
 
     def _warp(self, values: Array) -> Array:
@@ -197,10 +223,13 @@ class Integer(Continuous):
         return values
 
     def cells(self, values: Array) -> Column:
-        return values.astype(np.int64)
+        return np.rint(values).astype(np.int64)
 
-    def decode(self, cube: Array) -> Array:
-        return np.rint(super().decode(cube))
+    def nearest(self, values: Array) -> Array:
+        return np.rint(values) + 0.0
+
+    def share(self, values: Array, within: Array | float = 0.5) -> Array:
+        return super().share(np.rint(values) + within - 0.5)
 
     def levels(self) -> Array:
         return np.arange(self.low, self.high + 1, dtype=np.float64)
@@ -210,6 +239,7 @@ class Choices(Input):
     """One of several options that have no order: a column for each, which is 1 where it is chosen."""
 
     choices: Annotated[tuple[Option, ...], Field(min_length=1, max_length=limits.CHOICES)]
+    vacant = 0.0
 
     @model_validator(mode="after")
     def _check_distinct(self) -> Self:
@@ -270,8 +300,7 @@ class Constant(Input):
         if isinstance(self.value, str | bool):
             same = np.array([cell == self.value for cell in cells.tolist()], dtype=bool)
         else:
-            # Spreadsheets keep 15 digits.
-            same = np.isclose(numbers(name, cells), self.value, rtol=1e-12, atol=0)
+            same = np.isclose(numbers(name, cells), self.value, rtol=SPREADSHEET_ROUNDING, atol=0)
         require(same, name, cells, f"the constant's value {self.value!r}")
         return self.decode(np.empty((len(cells), 0)))
 
@@ -282,7 +311,12 @@ class Constant(Input):
         return np.empty((len(values), 0))
 
     def decode(self, cube: Array) -> Array:
-        return np.full(len(cube), 0.0 if isinstance(self.value, str | bool) else float(self.value))
+        return np.full(len(cube), self.bounds[0])
+
+    @property
+    def bounds(self) -> tuple[float, float]:
+        value = 0.0 if isinstance(self.value, str | bool) else float(self.value)
+        return value, value
 
     def quantile(self, shares: Array) -> Array:
         return self.decode(shares[:, None])

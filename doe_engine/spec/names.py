@@ -11,7 +11,7 @@ from doe_engine.spec.labelled import original_name
 from doe_engine.spec.outputs import Output, derivative_name, noise_name
 
 RUN_COLUMNS = tuple(
-    f"run_{word}" for word in ("id", "source", "status", "cost", "seconds", "reason", "origin", "exclusion")
+    f"run_{word}" for word in ("id", "source", "status", "cost", "seconds", "reason", "origin")
 )
 
 

@@ -58,6 +58,11 @@ def fold(function: Callable[..., Any], *terms: Term) -> Term:
     return reduce(lambda left, right: apply(function, left, right), terms)
 
 
+def count_nonzero(*terms: Term) -> Term:
+    """How many of the terms are not zero."""
+    return fold(np.add, *(apply(lambda values: np.where(abs(values) > 0, 1.0, 0.0), term) for term in terms))
+
+
 def reduced(how: str, over: str | None, term: Term) -> Term:
     """One of `REDUCTIONS` along an axis, or along all. A missing entry leaves the result missing."""
     if not term.axes:

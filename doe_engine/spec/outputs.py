@@ -16,6 +16,8 @@ from doe_engine.spec.validation import Declared, validate
 
 LARGEST_LEARNT = 1e100
 """A larger result marks a solver's failure, and sums of such squares would overflow."""
+SMALLEST_LEARNT = 1e-100
+"""A result nearer to zero is learnt as zero, since the squares of its differences would underflow."""
 
 
 class Output(Declared):
@@ -52,7 +54,11 @@ class Output(Declared):
     def encode(self, values: Array) -> Array:
         """To the scale on which it is learnt, with NaN for what that scale cannot hold."""
         fit = np.where(self.unfit(values), np.nan, values)
-        return np.log(fit) if self.scale == "log" else fit
+        return np.log(fit) if self.scale == "log" else np.where(self.vanishes(fit), 0.0, fit)
+
+    def vanishes(self, values: Array) -> Column:
+        """Which values are learnt as zero, though they are not."""
+        return np.asarray((self.scale == "linear") & (values != 0) & (abs(values) < SMALLEST_LEARNT))
 
     def unfit(self, values: Array) -> Column:
         """Which values its scale cannot hold."""

@@ -13,11 +13,12 @@ from doe_engine.spec.axes import resample
 from doe_engine.spec.columns import Array, Column, as_number, is_gap, numbers
 from doe_engine.spec.curves import read_curve
 from doe_engine.spec.labelled import Labelled, original_name
-from doe_engine.spec.outputs import LARGEST_LEARNT, derivative_name, noise_name
+from doe_engine.spec.outputs import LARGEST_LEARNT, SMALLEST_LEARNT, derivative_name, noise_name
 from doe_engine.spec.settings import Settings
 
 NO_OUTPUT = "The run gave no output."
 UNFIT = {"log": "too low for its log scale", "linear": f"beyond ±{LARGEST_LEARNT:g}, too large to learn from"}
+VANISHES = f"within ±{SMALLEST_LEARNT:g}, so it is learnt as 0. Declare `scale: log`, or use another unit."
 
 
 @dataclass(frozen=True)
@@ -78,6 +79,7 @@ def read_results(settings: Settings, columns: Mapping[str, Any], count: int) -> 
             values[infinite | negative] = np.nan
             if (output := settings.outputs.get(name)) and output.learn:
                 remark(np.flatnonzero(output.unfit(values)), f"The output {name} is {UNFIT[output.scale]}.")
+                remark(np.flatnonzero(output.vanishes(values)), f"The output {name} is {VANISHES}")
             table[:, fields[name]] = values
             continue
         axes, output = settings.axes(name), settings.outputs[name]
@@ -94,6 +96,8 @@ def read_results(settings: Settings, columns: Mapping[str, Any], count: int) -> 
             values = resample(np.where(infinite, np.nan, original.values), axes, original.coordinates)
             if output.learn and output.unfit(values).any():
                 remark([row], f"The output {name} has values that are {UNFIT[output.scale]}.")
+            if output.learn and output.vanishes(np.max(abs(np.nan_to_num(values)), keepdims=True)).all():
+                remark([row], f"The output {name} is {VANISHES}")
             kept = {original_name(name): original} if original.coordinates else {}
             if not np.isnan(values).all():
                 kept[name] = Labelled(values, tuple(axes))

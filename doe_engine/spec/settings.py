@@ -9,11 +9,13 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Annotated, Any
 
+import numpy as np
 from pydantic import Field
 
 from doe_engine.errors import DoeError, SpecError, unknown
 from doe_engine.spec import limits
 from doe_engine.spec.axes import Axes
+from doe_engine.spec.columns import Column, is_gap
 from doe_engine.spec.csv_reader import read_points
 from doe_engine.spec.expressions import Scope
 from doe_engine.spec.formulas import Formula, parse_formulas
@@ -34,6 +36,8 @@ class Source(Declared):
     cost: Annotated[Number, Field(gt=0)] = 1.0
     outputs: Texts | None = None
     """None where it gives them all."""
+    inputs: Texts | None = None
+    """None where it takes them all."""
 
 
 class Stop(Declared):
@@ -125,7 +129,12 @@ class Settings:
     def dump(self) -> dict[str, Any]:
         """The JSON data from which `parse` makes these settings again."""
         space = self.space
-        candidates = None if space.candidates is None else space.columns(space.candidates)
+        candidates: Any = None if space.candidates is None else space.columns(space.candidates)
+        for name in space.conditions if candidates else ():  # JSON has no NaN.
+            candidates[name] = [
+                None if is_gap(cell) and not isinstance(cell, str) else cell
+                for cell in candidates[name].tolist()
+            ]
         data: dict[str, Any] = plain(
             {
                 "inputs": {name: kind.declared for name, kind in space.inputs.items()},
@@ -232,6 +241,31 @@ class Settings:
         """The outputs of a source, which are never formulas."""
         return self.sources[source].outputs or self.measured
 
+    def takes(self, source: str) -> tuple[str, ...]:
+        """The inputs of a source."""
+        listed = self.sources[source].inputs or self.space.names
+        return tuple(name for name in self.space.names if name in listed)
+
+    @cached_property
+    def taken(self) -> Column:
+        """Shape (sources, inputs): which inputs each source takes, in the order of `source_names`."""
+        return np.array([np.isin(self.space.names, self.takes(source)) for source in self.source_names])
+
+    def _check_inputs_of(self, source: str) -> None:
+        space, keys, listed = self.space, ("sources", source, "inputs"), self.sources[source].inputs
+        if listed is None:
+            return
+        for name in listed:
+            if name not in space.inputs:
+                raise SpecError(keys, unknown("input", name, space.names))
+            for needed in space.conditions[name].names if name in space.conditions else ():
+                if needed not in listed:
+                    raise SpecError(keys, f"Whether {name!r} exists depends on {needed!r}. List that too.")
+        if source == self.target and not set(listed) >= set(space.names):
+            raise SpecError(keys, "The target takes every input. Leave the key out.")
+        if not set(listed) & set(space.varying):
+            raise SpecError(keys, "Name an input that varies, or leave the key out.")
+
     def _check_sources(self) -> None:
         if self.target not in self.sources:
             raise SpecError(("target",), unknown("source", self.target, self.sources))
@@ -240,6 +274,7 @@ class Settings:
                 ("outputs",), "No output is learnt. Give one with no formula and no `learn: false`."
             )
         for name, source in self.sources.items():
+            self._check_inputs_of(name)
             keys = ("sources", name, "outputs")
             if source.outputs == ():
                 raise SpecError(keys, "The list is empty. Name an output, or leave the key out.")

@@ -6,7 +6,10 @@ from typing import Any
 
 @dataclass(frozen=True)
 class Trial:
-    """Call the simulator of `source` with `**inputs`, which are in the user's units."""
+    """Call the simulator of `source` with `**inputs`, which are in the user's units.
+
+    They lack any input that the source does not take, or whose `when` does not hold.
+    """
 
     id: int
     source: str

@@ -3,11 +3,19 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Annotated, Any, TypeVar
 
 import numpy as np
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PlainSerializer,
+    ValidationError,
+    WrapValidator,
+)
 
 from doe_engine.errors import Keys, SpecError, unknown
 
@@ -20,7 +28,14 @@ def _refuse_flag(value: object) -> object:
     return value
 
 
+def _keep_whole(value: object, as_float: Callable[[object], float]) -> object:
+    number = as_float(value)
+    return value if isinstance(value, int) else number
+
+
 Number = Annotated[float, BeforeValidator(_refuse_flag), Field(allow_inf_nan=False)]
+Numeral = Annotated[Number, WrapValidator(_keep_whole), PlainSerializer(lambda value: value)]
+"""A number that stays an integer where it was written as one."""
 Whole = Annotated[int, BeforeValidator(_refuse_flag)]
 Texts = Annotated[
     tuple[str, ...], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)

@@ -18,7 +18,7 @@ from doe_engine.store.arrays import METADATA, UNREADABLE, GrowingArray
 from doe_engine.store.curves import CurveGroup
 from doe_engine.store.header import FORMAT, StoredHeader, decode_header, encode_header
 from doe_engine.store.locks import Locks
-from doe_engine.store.records import EXCLUSION, NOTES, REASON, Array, Coordinates, Curves, Header, Records
+from doe_engine.store.records import NOTES, REASON, Array, Coordinates, Curves, Header, Records
 from doe_engine.store.table import RunTable
 
 CHUNK_MESSAGES = 32
@@ -237,7 +237,7 @@ class DiskRecords(Records):
         messages, known = self._array("messages"), len(self.messages)
         length = messages.length()
         texts = messages.read(known, length).tolist() if length > known else []
-        if "" in texts or (self.rows[:, [REASON, header.fields.index(EXCLUSION)]] >= length).any():
+        if "" in texts or (self.rows[:, [REASON, header.fields.index(header.exclusion)]] >= length).any():
             raise ValueError("some of the runs' reasons are missing")
         super()._append_messages(texts)
 

@@ -10,12 +10,12 @@ from typing import Any, NamedTuple
 
 from doe_engine.errors import StoreError
 from doe_engine.store.arrays import METADATA, group_metadata
-from doe_engine.store.records import EXCLUSION, ORIGINS, STATUSES, Header
+from doe_engine.store.records import ORIGINS, STATUSES, Header, exclusion_field
 
 FORMAT = 2
 FORMAT_KEY = "doe_engine_format"
 FIRST_KEYS = ("id", "settings", "fields", "labels")
-KEYS = {1: FIRST_KEYS, 2: (*FIRST_KEYS, "folders", "since", "fingerprints")}
+KEYS = {1: FIRST_KEYS, 2: (*FIRST_KEYS, "folders", "since", "fingerprints", "exclusion")}
 """By format, the attributes that the checksum covers, in its order."""
 
 
@@ -52,8 +52,10 @@ def decode_header(content: bytes, store: Path) -> StoredHeader:
 def _gains(first: Mapping[str, Any]) -> dict[str, Any]:
     """Format 2 only adds to format 1: fields that are missing in every run, and codes that no run has."""
     noises = [f"{output}_std" for output in first["settings"]["outputs"]]
+    exclusion = exclusion_field(first["fields"])
     return {
-        "fields": [*first["fields"], *noises, EXCLUSION],
+        "fields": [*first["fields"], *noises, exclusion],
+        "exclusion": exclusion,
         "labels": first["labels"] | {"run_status": list(STATUSES), "run_origin": list(ORIGINS)},
     }
 

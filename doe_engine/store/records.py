@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import itertools
 import json
 import threading
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -52,6 +53,13 @@ class Header:
     """For an output that was added, how many runs there were before."""
     fingerprints: dict[str, Any] = field(default_factory=dict)
     """By source, what identifies the simulator that made its runs."""
+    exclusion: str = EXCLUSION
+    """The field that says why a run is excluded."""
+
+
+def exclusion_field(taken: Collection[str]) -> str:
+    """A name for that field which no input or output has."""
+    return next(name for count in itertools.count() if (name := EXCLUSION + "_" * count) not in taken)
 
 
 class Records:

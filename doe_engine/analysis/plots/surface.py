@@ -111,8 +111,9 @@ def _draw_line(axes: Axes, line: Slice, model: Model, output: str) -> None:
         axes.plot(ticks, mean, color=BLUE, label="prediction")
         axes.fill_between(ticks, low, high, **band)
     else:
-        axes.hlines(mean, ticks - 0.3, ticks + 0.3, color=BLUE, label="prediction")
-        axes.bar(ticks, high - low, 0.6, low, **band)
+        width = 0.6 * (np.diff(ticks).min() if len(ticks) > 1 else 1)
+        axes.hlines(mean, ticks - width / 2, ticks + width / 2, color=BLUE, label="prediction")
+        axes.bar(ticks, high - low, width, low, **band)
     layers.draw_fronts(axes, line, model, output)
     label_inputs(axes, line.space, line.names)
 
