@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 
@@ -63,7 +63,7 @@ class Quantity:
 
     def knowing(self, X: Array, sources: Indices) -> Quantity:
         """Once runs at X (k, d) by `sources` (k,) are sure to be made."""
-        return self.changed(lambda latent: conditioned(latent, X, sources))
+        return self.changed(lambda latent: _Knowing(latent, X, sources))
 
     def only_from(self, sources: Mask) -> Quantity:
         """With nothing to learn from a run of any other source."""
@@ -98,6 +98,11 @@ class Quantity:
         for rows, belief, *_ in self._blocks(X, self._latent_moments(X, False), ALL, len(latents) // 64):
             values[:, rows] = belief.values(latents[:, rows])
         return values
+
+    def sensitivities(self, X: Array) -> list[tuple[Posterior, Array]]:
+        """Each distinct latent, with the factors (m,) by which its variance adds to that of `posterior`."""
+        slopes = _Linearised(self).at(X).slopes
+        return [(latent, np.vecdot(a, a)) for latent, a in zip(self._distinct, slopes, strict=True)]
 
     @cached_property
     def posterior(self) -> Posterior:
@@ -157,6 +162,17 @@ class _NumberBelief:
         return latents
 
 
+class _Knowing(Wrapper):
+    """Conditioned only when it is first used, which a criterion may never do."""
+
+    def __init__(self, base: Posterior, X: Array, sources: Indices) -> None:
+        super().__init__(base)
+        self._conditioned = cache(lambda: conditioned(base, X, sources))
+
+    def at(self, X: Array, source: int = TARGET, /) -> Belief:
+        return self._conditioned().at(X, source)
+
+
 class _OnlyFrom(Wrapper):
     def __init__(self, base: Posterior, sources: Mask) -> None:
         super().__init__(base)
@@ -164,7 +180,7 @@ class _OnlyFrom(Wrapper):
 
     def at(self, X: Array, source: int = TARGET, /) -> Belief:
         belief = self.base.at(X, source if self._sources[source] else TARGET)
-        return ScaledBelief(belief, belief.mean, float(self._sources[source]))
+        return ScaledBelief(belief, belief.mean, float(self._sources[source]), 1.0)
 
 
 class _Linearised:
@@ -181,7 +197,7 @@ class _Linearised:
         self._columns = groups if quantity.size == 1 else np.eye(len(groups), dtype=bool)
         self._steps = np.vstack([np.zeros(groups.shape[1]), groups])
 
-    def at(self, X: Array, source: int = TARGET, /) -> Belief:
+    def at(self, X: Array, source: int = TARGET, /) -> _LinearisedBelief:
         quantity = self._quantity
         beliefs = [latent.at(X) for latent in quantity._distinct]
         totals = [belief.variance + belief.noise for belief in beliefs]

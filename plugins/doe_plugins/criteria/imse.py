@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import ClassVar
 
+import numpy as np
+
 from doe_engine.plugin import Array, Context, CriterionPlugin, Posterior, Scorer
 
 
@@ -25,4 +27,13 @@ class Imse(CriterionPlugin):
     name: ClassVar[str] = "imse"
 
     def scorer(self, posterior: Posterior, context: Context) -> Scorer:
-        return variance_reduction(posterior, context.nodes, context.weights)
+        """A run gives all that a curve or a formula is made of, so the falls of its latents add up."""
+        nodes, weights = context.nodes, context.weights
+        if not context.outputs or len((quantity := context.quantity(context.output)).latents) < 2:
+            return variance_reduction(posterior, nodes, weights)
+        parts = quantity.sensitivities(nodes)
+        whole = weights @ sum(factors * latent.at(nodes).variance for latent, factors in parts)
+        # The posterior has a spread of one, by which several outputs compare.
+        unit = weights @ posterior.at(nodes).variance / (whole or 1)
+        gains = [variance_reduction(latent, nodes, unit * weights * factors) for latent, factors in parts]
+        return lambda X, source: np.sum([gain(X, source) for gain in gains], axis=0)

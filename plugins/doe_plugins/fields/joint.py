@@ -177,8 +177,7 @@ class _Sliding:
     def left_out(self) -> Array:
         """Each whole curve from the others. Without the values g, α becomes α − P·g P_gg⁻¹ α_g."""
         likelihood, likeness = self._likelihood, self._likeness(self._X)[:, self._rows]
-        white = likelihood.whiten(np.eye(len(self._rows)))
-        P = white.T @ white
+        P = 2 * likelihood.sensitivity() + np.outer(likelihood.alpha, likelihood.alpha) / likelihood.variance
         for run, weights in enumerate(likeness):
             own = self._rows == run
             weights *= (
