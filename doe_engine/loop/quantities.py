@@ -30,6 +30,12 @@ def axes_of(settings: Settings, name: str) -> Axes:
 def measured_output(settings: Settings, registry: Registry, name: str) -> Output:
     output = settings.outputs[name]
     model = registry.field(output.model) if output.axes else None
+    givers = sum(name in settings.gives(source) for source in settings.sources)
+    if model and not model.takes(_coordinates(output.axes), givers):
+        needs = ["a single axis with coordinates"] * model.curves_only + ["no cheap source"] * (
+            not model.multi_source
+        )
+        raise DoeError(f"The model {model.name!r} needs {' and '.join(needs)}. Choose another, or `auto`.")
     return Output(name, output.encode_one, output.shape, _coordinates(output.axes), model)
 
 

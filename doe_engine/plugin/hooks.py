@@ -71,9 +71,18 @@ class FieldPlugin(Plugin):
 
     contends: ClassVar[bool] = True
     """Whether `auto` should try it."""
+    curves_only: ClassVar[bool] = False
+    """Whether it needs a single axis with coordinates."""
+    multi_source: ClassVar[bool] = True
+    """Whether it learns from cheap sources. If not, it is refused for an output that one of them gives."""
+
+    def takes(self, coordinates: Sequence[Array | None], sources: int) -> bool:
+        """Whether it can model an output with these axes, which so many sources give."""
+        is_curve = len(coordinates) == 1 and coordinates[0] is not None
+        return (is_curve or not self.curves_only) and (sources == 1 or self.multi_source)
 
     def suits(self, data: FieldData) -> bool:
-        """Whether it can model such an output, as one that needs a single ordered axis may not."""
+        """Whether `auto` should spend the time on it for these runs."""
         return True
 
     @abstractmethod

@@ -115,6 +115,8 @@ def test_what_needs_one_number_says_how_to_make_one_of_a_curve(model):
         model.gradient(TEST, "wave")
     with pytest.raises(DoeError, match=r"max\(wave\)"):
         Campaign(SQUARE, {"wave": OUTPUTS["wave"]}, criterion="minimize")
+    with pytest.raises(DoeError, match="'registered' needs a single axis with coordinates"):
+        Campaign(SQUARE, {"stress": {"axes": {"bar": 9}, "model": "registered"}})
     with pytest.raises(DoeError, match=r"outputs\.wave\.model: Unknown field model"):
         Campaign(SQUARE, {"wave": OUTPUTS["wave"] | {"model": "pca"}})
 

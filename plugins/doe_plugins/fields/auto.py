@@ -58,13 +58,15 @@ class AutoField(FieldPlugin):
     def _contenders(self, data: FieldData) -> list[str]:
         if len(data.runs[TARGET].X) < _LEAST_RUNS:
             return [FALLBACK]
-        return [
-            name
+        plugins = [
+            self._catalogue.field(name)
             for name, kind in self._catalogue.fields.items()
             if name != self.name
             and kind.contends
             and not any(option.is_required() for option in kind.model_fields.values())
-            and self._catalogue.field(name).suits(data)
+        ]
+        return [
+            each.name for each in plugins if each.takes(data.coordinates, len(data.runs)) and each.suits(data)
         ]
 
 

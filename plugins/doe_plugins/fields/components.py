@@ -73,7 +73,7 @@ class Components(FieldPlugin):
         if table.flat:
             return constant(table, scores)
         vectors, residuals, every = table.basis.vectors, scores.residuals.copy(), np.arange(scores.size)
-        own: dict[int, Posterior] = {}
+        own: dict[int, Ensemble] = {}
         for key, learnt in parameters["hard"].items():
             if (column := int(key)) < scores.size:
                 shared = Doubt(scores, every == column, scores.residuals, centred=False)
@@ -81,7 +81,8 @@ class Components(FieldPlugin):
                 weights = weigh(learnt["errors"])
                 own[column] = Ensemble([members[at] for at in np.flatnonzero(weights)], weights[weights > 0])
                 residuals[:, column] = own[column].leave_one_out()[0]
-        latents, loadings, rest = list(own.values()), vectors[list(own)], ~np.isin(every, list(own))
+        latents: list[Posterior] = [*own.values()]
+        loadings, rest = vectors[list(own)], ~np.isin(every, list(own))
         if rest.any():
             # Their triangular factor has the same covariance, and at most as many rows as there are scores.
             shapes = patterns(np.linalg.qr(residuals * rest, mode="r") @ vectors)
@@ -94,7 +95,7 @@ class Components(FieldPlugin):
         summary = f"{scores.size} principal components, predicted with shared kernels." + "".join(
             f" Component {column + 1}: {findings(posterior).summary}"
             for column, posterior in own.items()
-            if not isinstance(posterior.base, Doubt)  # type: ignore[attr-defined]
+            if not isinstance(posterior.base, Doubt)
         )
         unexplained = table.gap_error + table.basis.dropped
         return Linear(

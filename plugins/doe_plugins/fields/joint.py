@@ -33,7 +33,7 @@ from doe_engine.plugin.ensemble import weigh
 from doe_engine.plugin.fields import ALL, Entries
 from doe_plugins.fields.components import Table, constant
 from doe_plugins.fields.linear import Linear, patterns
-from doe_plugins.fields.registered import interpolated, unit_axis
+from doe_plugins.fields.registered import MOST_TRIED, interpolated, unit_axis
 from doe_plugins.fields.scores import Doubt, Scores, learn_scores
 
 SEARCHES = ("gaussian", "matern52")
@@ -109,22 +109,23 @@ class Joint(FieldPlugin):
     """Takes the axis as one more input, along which the others slide the curve. It suits moving peaks."""
 
     name: ClassVar[str] = "joint"
+    curves_only: ClassVar[bool] = True
+    multi_source: ClassVar[bool] = False
 
     def suits(self, data: FieldData) -> bool:
-        few = len(data.runs[TARGET].X) * _LEAST_PER_RUN <= FITTED_VALUES
-        return unit_axis(data) is not None and len(data.runs) == 1 and few
+        return data.shape[0] <= MOST_TRIED and len(data.runs[TARGET].X) * _LEAST_PER_RUN <= FITTED_VALUES
 
     def learn(self, data: FieldData, start: Parameters | None, rng: np.random.Generator) -> Parameters:
         thetas, table = {}, Table(data.runs)
         for profile in SEARCHES:
-            _, points, y = _thinned(data.runs[TARGET], np.asarray(unit_axis(data)), LEARNT_VALUES, rng)
+            _, points, y = _thinned(data.runs[TARGET], unit_axis(data), LEARNT_VALUES, rng)
             process = _process(profile, points.shape[1] - 1)
             first = process.prior.theta(log_nugget=NOISY)
             thetas[profile] = process.learn(points, y, first, tolerance=len(y) / 2000).theta.tolist()
         return {"thetas": thetas, "kernels": learn_scores(table.sites, table.scores, rng)[:1]}
 
     def fit(self, data: FieldData, parameters: Parameters) -> FieldPosterior:
-        runs, table, t = data.runs[TARGET], Table(data.runs), np.asarray(unit_axis(data))
+        runs, table, t = data.runs[TARGET], Table(data.runs), unit_axis(data)
         scores = Scores(table.sites, table.scores, parameters["kernels"])
         if table.flat:
             return constant(table, scores)

@@ -29,22 +29,26 @@ from doe_plugins.fields.linear import Linear, LinearBelief
 
 RISE_SHARE = 0.8
 """Of u, which follows a curve's rises and falls. The rest follows the axis, and keeps flat stretches."""
+MOST_TRIED = 10_000
+"""Values of a curve. With more, drawing every held-out run would take longer than the fit."""
 _KNOTS = 161  # They crowd where a curve changes, so a smooth one is kept within a few parts in 10⁴.
 
 
-def unit_axis(data: FieldData) -> Array | None:
-    """The coordinates of a curve, from 0 to 1. None for any other output."""
-    t, *others = data.coordinates
-    return None if t is None or others else np.asarray((t - t[0]) / (t[-1] - t[0]))
+def unit_axis(data: FieldData) -> Array:
+    """The coordinates of a curve, from 0 to 1."""
+    (t,) = data.coordinates
+    assert t is not None
+    return np.asarray((t - t[0]) / (t[-1] - t[0]))
 
 
 class Registered(FieldPlugin):
     """Aligns curves by their arc length before it takes components. It suits a front that moves."""
 
     name: ClassVar[str] = "registered"
+    curves_only: ClassVar[bool] = True
 
     def suits(self, data: FieldData) -> bool:
-        return unit_axis(data) is not None
+        return data.shape[0] <= MOST_TRIED
 
     def learn(self, data: FieldData, start: Parameters | None, rng: np.random.Generator) -> Parameters:
         return {
@@ -68,7 +72,6 @@ class Registered(FieldPlugin):
 def _aligned(data: FieldData) -> dict[str, FieldData]:
     """t(u) and y(u), as two outputs."""
     t, u = unit_axis(data), np.linspace(0, 1, _KNOTS)
-    assert t is not None
     Y = filled(np.concatenate([runs.Y for runs in data.runs]))[0]
     climbed = np.abs(np.diff(Y, prepend=Y[:, :1])).cumsum(axis=1)
     travelled = (
@@ -93,7 +96,7 @@ class _Registered:
     def __init__(self, places: Linear, heights: Linear, data: FieldData) -> None:
         self._places, self._heights, self._Y = places, heights, data.runs[TARGET].Y
         self.latents, self._split = [*places.latents, *heights.latents], len(places.latents)
-        self._t = np.asarray(unit_axis(data))
+        self._t = unit_axis(data)
         self._gaps = np.where(np.all([np.isnan(runs.Y).all(axis=0) for runs in data.runs], axis=0), np.nan, 0)
 
     def given(self, X: Array, mean: Array, variance: Array, entries: Entries = ALL, /) -> FieldBelief:
