@@ -1,6 +1,7 @@
 """pyproject.toml lists what the source imports, and nothing else."""
 
 import ast
+import re
 import sys
 import tomllib
 from importlib.metadata import packages_distributions
@@ -24,10 +25,12 @@ IMPORTED_FOR_US = {"cryptography"}
 
 
 def imported_modules():
-    """The top-level names of the outside modules that the source imports, inside functions too."""
+    """The top-level names of the outside modules that the source imports, in functions and by name too."""
     names = set()
     for path in chain(*(package.rglob("*.py") for package in PACKAGES)):
-        for node in ast.walk(ast.parse(path.read_bytes())):
+        source = path.read_text(encoding="utf-8")
+        names |= set(re.findall(r'import_module\(f?"(\w+)', source))
+        for node in ast.walk(ast.parse(source)):
             if isinstance(node, ast.Import):
                 names |= {alias.name for alias in node.names}
             elif isinstance(node, ast.ImportFrom) and not node.level:
