@@ -8,7 +8,7 @@ from doe_engine.design.acquisition import Acquisition, Choice
 from doe_engine.design.problem import Mask
 from doe_engine.plugin.protocols import TARGET
 
-LEAST_TARGET_SHARE = 0.6
+LEAST_TARGET_SHARE = 0.7
 """Of what has been spent. Only the target's runs can show that a model trusts a cheap source too much."""
 LEAST_WORTH = 0.1
 """A cheap run that gains less for its cost than this share of what a target run would is not made."""

@@ -38,25 +38,15 @@ _BIAS = Prior.of(-4.0, 2.5, name="log_bias")  # Where it holds, it is off by a f
 _RATIO = Prior.of(0.0, 0.5, name="log_ratio")  # Each source is in its own spreads.
 
 
-class _Envelope:
-    """A map of width one whose entries are its parameters in order."""
-
-    width = 1
-
-    def __init__(self, prior: Prior) -> None:
-        self.prior = prior
-        self.moved, self.movers = np.zeros(len(prior), dtype=np.int64), np.arange(len(prior))
-
-    def __call__(self, theta: Array, X: Array) -> Array:
-        return self.derivatives(theta, X)[0]
+class _BySource(Level):
+    """A constant for each cheap source, and zero for the target."""
 
     def derivatives(self, theta: Array, X: Array) -> tuple[Array, Array]:
-        """A value for each cheap source, and zero for the target."""
         basis = 1.0 * (X[:, -1:] == 1 + self.movers)
         return basis @ theta[:, None], basis
 
 
-class Gate(_Envelope):
+class _Gate(Level):
     """log g = a + log sigmoid(p(x)), with p quadratic: a source may hold in a curved or broken region."""
 
     def __init__(self, dim: int) -> None:
@@ -66,11 +56,8 @@ class Gate(_Envelope):
         terms = Prior.of(0.0, _GATE_TERM, size=self._factors.shape[1], name="gate")
         super().__init__(Prior.join([_ERROR, terms]))
 
-    def basis(self, X: Array) -> Array:
-        return np.asarray(np.column_stack([np.ones(len(X)), 2 * X - 1])[:, self._factors].prod(axis=1))
-
     def derivatives(self, theta: Array, X: Array) -> tuple[Array, Array]:
-        basis = self.basis(X)
+        basis = np.column_stack([np.ones(len(X)), 2 * X - 1])[:, self._factors].prod(axis=1)
         level = basis @ theta[1:, None]
         log_gate = theta[0] + np.maximum(log_expit(level), _SHUT)
         return log_gate, np.column_stack([np.ones(len(X)), basis * expit(-level)])
@@ -105,8 +92,8 @@ class Joint:
         return Runs(*map(np.concatenate, zip(*parts, strict=True)))
 
     @cached_property
-    def gate(self) -> Gate:
-        return Gate(self.data[TARGET].X.shape[1])
+    def gate(self) -> _Gate:
+        return _Gate(self.data[TARGET].X.shape[1])
 
     def process(self, profile: str) -> Process:
         dim, cheap = self.data[TARGET].X.shape[1], len(self.sources) - 1
@@ -116,10 +103,10 @@ class Joint:
         )
         own: list[Kernel] = [bias, *[Sum(Modulated(self.gate, response), bias)] * cheap]
         kernel = Sum(
-            Modulated(_Envelope(Prior.join([_RATIO] * cheap)), Restricted(response, slice(dim))),
+            Modulated(_BySource(Prior.join([_RATIO] * cheap)), Restricted(response, slice(dim))),
             *(Restricted(term, slice(dim), at) for at, term in enumerate(own)),
         )
-        noise = _SourceNoise(shape=_Envelope(Prior.of(0.0, NUGGET.spread, size=cheap, name="noise_shape")))
+        noise = _SourceNoise(shape=_BySource(Prior.of(0.0, NUGGET.spread, size=cheap, name="noise_shape")))
         process = Process(kernel, lambda X: 1.0 * (X[:, -1:] == np.arange(1 + cheap)), noise)
         return process.given(self.runs.y, self.runs.noise)
 
@@ -128,6 +115,8 @@ class Joint:
 
 
 class JointPosterior:
+    """Of every source, in its own units. A run of a source that it leaves out teaches it nothing."""
+
     def __init__(self, data: Data, learnt: Parameters) -> None:
         self._joint = joint = Joint(data, **learnt["scales"])
         process = joint.process(learnt["profile"])

@@ -21,6 +21,7 @@ from doe_plugins.surrogates.sources.report import describe
 
 _SMALLEST_ZONE = 4  # ρ, β and a slope take three runs. With fewer than this, an expert learns from all.
 _SOFTNESS = 0.2  # Of the boundary, over σ: enough to join the steps that a few dozen shifts leave.
+_CLEAR_GAIN = 1.5  # In the size of a zone. The best of several offsets gains a run or two by chance.
 _PROFILES = ("gaussian",)  # Of the discrepancies, which are smooth where a source is reliable.
 
 
@@ -95,8 +96,7 @@ class Mixture(MultiSource):
             ratio = expected_ratio(runs, model)
             for gaps in (runs.y - ratio * seen, runs.y + ratio * seen):
                 shifted = np.abs(gaps - np.median(gaps)) < tolerance
-                # The best of several offsets gains a run or two by chance.
-                zone = shifted if shifted.sum() > 1.5 * zone.sum() else zone
+                zone = shifted if shifted.sum() > _CLEAR_GAIN * zone.sum() else zone
         return zone if zone.sum() >= _SMALLEST_ZONE else np.ones_like(zone)
 
     def _expert(self, data: Data, source: int, model: SourceModel, learnt: Parameters) -> Expert:

@@ -25,12 +25,12 @@ from doe_engine.plugin import (
     SurrogatePlugin,
 )
 from doe_engine.plugin.compose import Described, ScaledBelief, Wrapper
-from doe_engine.plugin.derived import findings, means
+from doe_engine.plugin.derived import findings, means, predict, probes
 from doe_engine.plugin.hooks import Catalogue, Choice
 from doe_engine.plugin.registry import PluginError
 
 GROWTH = 1.5
-"""Of a cheap source's runs, before its model is learnt again. Until then they are only conditioned on."""
+"""Of a cheap source's runs or uncertainty, before its model is learnt again and not only conditioned."""
 NEGLIGIBLE = 1e-75
 """A deviation that is positive, as noise must be, and adds nothing to any other."""
 _REACH = 1.5  # In gaps between runs. The holes of an even design lie within it.
@@ -59,6 +59,11 @@ class SourceModel:
     @cached_property
     def posterior(self) -> Posterior:
         return self.fit()
+
+    @cached_property
+    def deviation(self) -> float:
+        """The root mean predicted variance over the cube."""
+        return float(np.sqrt(predict(self.posterior, self.seen(probes(self.runs.X.shape[1])))[1].mean()))
 
     def seen(self, X: Array) -> Array:
         """Points as a cheap source sees them. It does not take an input that none of its runs varies."""
@@ -133,29 +138,38 @@ class MultiSource(SurrogatePlugin):
     def _learn_sources(
         self, data: Data, wanted: Iterable[int], start: Parameters | None, rng: np.random.Generator
     ) -> Parameters:
-        model, learnt = self._model, {}
+        learnt = {}
         for j in wanted:
-            y, before = data[j].y, start["sources"].get(str(j)) if start else None
+            runs, before = data[j], start["sources"].get(str(j)) if start else None
             # A source that is added on resuming takes another's number.
-            if before and before["result"] not in y:
+            if before and before["result"] not in runs.y:
                 before = None
-            if before and before["runs"] <= len(y) <= before["runs"] * (1 if j == TARGET else GROWTH):
-                learnt[str(j)] = before
-            else:
-                parameters = model.learn([data[j]], before and before["parameters"], rng)
-                learnt[str(j)] = {"runs": len(y), "result": float(y[0]), "parameters": parameters}
+            if not (before and self._still_suits(before, runs, j)):
+                parameters = self._model.learn([runs], before and before["parameters"], rng)
+                before = {"runs": len(runs.y), "result": float(runs.y[0]), "parameters": parameters}
+                before["deviation"] = self._source(j, runs, parameters).deviation
+            learnt[str(j)] = before
         return learnt
 
+    def _still_suits(self, learnt: Parameters, runs: Runs, source: int) -> bool:
+        """More runs lower a model's uncertainty, unless they contradict its parameters."""
+        if not learnt["runs"] <= len(runs.y) <= learnt["runs"] * (1 if source == TARGET else GROWTH):
+            return False
+        return bool(
+            self._source(source, runs, learnt["parameters"]).deviation <= GROWTH * learnt["deviation"]
+        )
+
+    def _source(self, source: int, runs: Runs, learnt: Parameters) -> SourceModel:
+        columns = *runs, runs.noise, runs.gradients
+        key = repr(learnt), [column.tobytes() for column in columns if column is not None]
+        latest = self._fitted.get(source)
+        if not latest or latest[0] != key:
+            latest = self._fitted[source] = key, SourceModel(runs, partial(self._model.fit, [runs], learnt))
+        return latest[1]
+
     def _sources(self, data: Data, parameters: Parameters) -> dict[int, SourceModel]:
-        model, sources = self._model, {}
-        for j, learnt in ((int(name), one["parameters"]) for name, one in parameters["sources"].items()):
-            columns = *data[j], data[j].noise, data[j].gradients
-            key = repr(learnt), [column.tobytes() for column in columns if column is not None]
-            latest = self._fitted.get(j)
-            if not latest or latest[0] != key:
-                latest = self._fitted[j] = key, SourceModel(data[j], partial(model.fit, [data[j]], learnt))
-            sources[j] = latest[1]
-        return sources
+        learnt = {int(name): one["parameters"] for name, one in parameters["sources"].items()}
+        return {j: self._source(j, data[j], learnt[j]) for j in learnt}
 
     def _alone(self, data: Data, parameters: Parameters) -> Posterior:
         """The target's own model. A surrogate that has none learns one, to compare itself with."""

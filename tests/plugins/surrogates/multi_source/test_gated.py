@@ -130,7 +130,7 @@ def test_a_front_that_a_cheap_source_reveals_is_reported_for_the_target(fit):
     def shifted(X):
         return 0.8 * cliff(X) + 0.3 * X[:, 1]
 
-    gated = fit("gated", [runs(cliff, 8, 0), runs(shifted, 70, 1)], model="fronts")
+    gated = fit("gated", [runs(cliff, 8, 0), runs(shifted, 70, 1)], model=None)
     assert miss(gated, cliff) < 0.05
     assert abs(findings(gated).fronts[0].level(np.array([[0.38, 0.2], [0.62, 0.8]]))).max() < 1
 
@@ -139,6 +139,13 @@ def test_a_source_is_learnt_again_only_when_its_runs_have_grown(learn):
     *_, first = learn("gated", [runs(target, 8, 0), runs(lower, 20, 1), runs(upper, 20, 2)])
     *_, second = learn("gated", [runs(target, 9, 0), runs(lower, 21, 1), runs(upper, 110, 2)], first)
     assert [second["sources"][j]["runs"] for j in "012"] == [9, 20, 110]
+
+
+def test_a_source_is_learnt_again_when_a_new_run_contradicts_its_model(learn):
+    *_, first = learn("gated", [runs(target, 4, 0), runs(lower, 60, 1)])
+    X, y = runs(lower, 61, 1)
+    *_, second = learn("gated", [runs(target, 4, 0), (X, y + 50 * np.eye(61)[-1])], first)
+    assert second["sources"]["1"]["runs"] == 61
 
 
 def test_an_unchanged_source_is_not_conditioned_again(learn, monkeypatch):
