@@ -48,6 +48,22 @@ def test_a_noisy_case_is_scored_against_its_mean_and_covered_on_new_runs():
     assert 0.88 < score.cover < 0.995
 
 
+@pytest.mark.parametrize("mode", ["fixed", "active"])
+@pytest.mark.parametrize("family", ["fields", "derived", "gradients"])
+def test_arrays_formulas_and_gradients_reach_the_campaign(family, mode):
+    def members(X):
+        return np.sin(2 * X + np.arange(4) / 4)
+
+    case = {
+        "fields": replace(
+            TINY, target=lambda X: members(X).reshape(-1, 2, 2), axes={"u": [0, 1], "v": [0, 1]}
+        ),
+        "derived": replace(TINY, target=members, axes={"member": 4}),
+        "gradients": replace(TINY, runs=4),
+    }[family]
+    assert accuracy.score(replace(case, family=family), 0, mode, batch=3, surrogate="stationary").error < 0.05
+
+
 def test_stops_are_judged_by_their_true_error(tiny_record, capsys, tmp_path):
     accuracy.report_stops([replace(TINY, runs=15)], seeds=[0], save=tmp_path / "saved", **jobs.STATIONARY)
     saved = [json.loads(line) for line in (tmp_path / "saved").read_text().splitlines()]
