@@ -99,13 +99,14 @@ def _regression(data: Data, cheap: Mapping[int, SourceModel], nonlinear: bool) -
 
 
 def _weights(members: Sequence[Posterior], dim: int) -> Array:
-    """The regression is first, and each of its draws counts as a member.
+    """Of the regression, whose draws each count once, the target alone, and the joints, which share a count.
 
     Expected errors include what the cheap models do not know, which all members share. A rival that it hides
     is still refuted if its residuals alone would leave it no weight beside the regression.
     """
     errors = np.array([expected_error(member, dim) for member in members])
     errors[0] /= np.sqrt(DRAWS)
+    errors[2:] *= np.sqrt(len(errors[2:]))
     first, *rivals = (np.linalg.norm(member.leave_one_out()[0]) for member in members)
     errors[1:][[not weigh([first, residual])[1] for residual in rivals]] = np.inf
     return weigh(errors)
