@@ -85,7 +85,7 @@ def vary_noise(parent: Candidate) -> Iterator[Structure]:
     """Let noise vary with the inputs, where there is enough of it to matter."""
     structure = parent.structure
     if "noise_shape" not in structure.noise and is_noisy(parent):
-        yield replace(structure, noise={**structure.noise, "noise_shape": 0.0})
+        yield _or_without_outliers(replace(structure, noise={**structure.noise, "noise_shape": 0.0}))[-1]
 
 
 def is_noisy(parent: Candidate) -> bool:
@@ -93,27 +93,37 @@ def is_noisy(parent: Candidate) -> bool:
     return bool(np.median(parent.kriging.at(parent.X).noise / parent.left_out[1]) > 1 / 2)
 
 
+def flag_wild(parent: Candidate) -> Iterator[Structure]:
+    """Exact results have heavy tails wherever there is a small feature. A glitch holds much of the misfit."""
+    return _flagged(parent, least=_LARGE_SHARE * len(parent.y))
+
+
 def flag_outliers(parent: Candidate) -> Iterator[Structure]:
-    """Take the worst explained runs for outliers: one, two, four and so on."""
+    """Among n runs, normal noise seldom gives a squared residual of over 2 log n variances."""
+    return _flagged(parent, least=2 * np.log(len(parent.y)) if is_noisy(parent) else np.inf)
+
+
+def _flagged(parent: Candidate, least: float) -> Iterator[Structure]:
+    """If a run is so surprising, take the worst explained for outliers: one, two, four and so on."""
     structure = parent.structure
     results = structure.sound.y[parent.suspects].tolist()
     room = 2 * len(structure.runs.y) // RUNS_PER_OUTLIER - len(structure.outliers)
-    # Normal noise seldom exceeds the first bound. Exact results have heavy tails wherever there is a small
-    # feature, so there a run must hold a good share of the whole misfit, which is n.
-    if parent.surprises.max() < (
-        2 * np.log(len(results)) if is_noisy(parent) else len(results) * _LARGE_SHARE
-    ):
-        return
-    for doublings in range(max(room, 0).bit_length()):
+    for doublings in range(max(room, 0).bit_length() if parent.surprises.max() > least else 0):
         flagged = replace(structure, outliers=(*structure.outliers, *results[: 2**doublings]))
         # A model that had to hold them has short lengths or much noise, which the rest do not need.
         yield from (flagged, Structure(structure.runs, outliers=flagged.outliers))
 
 
+def _or_without_outliers(structure: Structure) -> list[Structure]:
+    """What were taken for outliers may be the tail of skewed noise, or lie where the noise is largest."""
+    return [structure, replace(structure, outliers=())][: 1 + bool(structure.outliers)]
+
+
 def transform(parent: Candidate) -> Iterator[Structure]:
     structure = parent.structure.loosened()
     forms = (BoxCox(power, sign * margin) for power in _POWERS for margin in _MARGINS for sign in (1, -1))
-    return (replace(structure, box_cox=form) for form in forms if form != structure.box_cox)
+    starts = (replace(structure, box_cox=form) for form in forms if form != structure.box_cox)
+    return (each for start in starts for each in _or_without_outliers(start))
 
 
 def drop(parent: Candidate) -> Iterator[Structure]:

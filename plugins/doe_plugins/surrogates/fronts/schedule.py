@@ -11,7 +11,7 @@ from doe_engine.gp.arrays import Indices
 from doe_engine.gp.kriging import Kriging
 from doe_engine.gp.stationary import FEW, refine
 from doe_engine.plugin import Runs
-from doe_plugins.surrogates.fronts.moves import MOVES
+from doe_plugins.surrogates.fronts.moves import MOVES, flag_outliers, flag_wild
 from doe_plugins.surrogates.fronts.relocation import relocated
 from doe_plugins.surrogates.fronts.search import Search
 from doe_plugins.surrogates.fronts.structure import Structure
@@ -39,7 +39,7 @@ def searched(runs: Runs, earlier: Structure | None, earlier_runs: int, rng: np.r
     found = Search(replace(start, runs=few), rng).climb(moves).structure
     # Outliers are judged again among all runs. One on the wrong side of a jump would ruin the fit too.
     whole = relocated(replace(found, runs=some, outliers=()).loosened(), len(few.y))
-    fits = [_polished(Search(whole, rng, fitted=False).without_outliers().structure)]
+    fits = [_polished(Search(whole, rng, fitted=False).exhaust(flag_wild, flag_outliers).structure)]
     return min([*fits, *([replace(earlier, runs=some)] if earlier else [])], key=lambda fit: fit.value)
 
 

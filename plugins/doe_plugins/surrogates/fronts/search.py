@@ -12,7 +12,7 @@ from doe_engine.gp.process import is_flat
 from doe_plugins.surrogates.fronts.candidate import Candidate
 from doe_plugins.surrogates.fronts.front_moves import cut, prune
 from doe_plugins.surrogates.fronts.jumps import is_thin
-from doe_plugins.surrogates.fronts.moves import GROWING, MOVES, Move, flag_outliers
+from doe_plugins.surrogates.fronts.moves import GROWING, MOVES, Move, flag_wild
 from doe_plugins.surrogates.fronts.structure import Structure
 
 RUNS_PER_PARAMETER = 1.5
@@ -40,7 +40,7 @@ class Search:
 
     def climb(self, count: int) -> Candidate:
         """Try so many moves that apply, or until a whole round of them has gained nothing."""
-        self.without_outliers()
+        self.exhaust(flag_wild)  # One wild result would mislead every other move.
         while count > 0 and not self._is_exact():
             before = self.best
             for number in self._rng.permutation(len(MOVES)):
@@ -50,12 +50,12 @@ class Search:
                 break
         return self.best
 
-    def without_outliers(self) -> Candidate:
-        """One wild result misleads every other move, so this one comes first."""
-        while (
-            not self._is_exact() and self._try(before := self.best, flag_outliers) and self.best is not before
-        ):
-            pass
+    def exhaust(self, *moves: Move) -> Candidate:
+        """Try each move for as long as it gains."""
+        for move in moves:
+            before = None
+            while self.best is not before and not self._is_exact():
+                self._try(before := self.best, move)
         return self.best
 
     def _is_exact(self) -> bool:
