@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-EXTRAS := report,jobqueue,xarray,pandas,sklearn,gest
+EXTRAS := report,jobqueue,xarray,pandas,sklearn,gest,onnx
 LOWEST ?= .venv-lowest
 
 .PHONY: demo test test-lowest

@@ -11,6 +11,7 @@ from doe_engine import DoeError
     [
         ("analysis.plots", "matplotlib", "report"),
         ("analysis.report", "jinja2", "report"),
+        ("export.onnx_model", "onnx", "onnx"),
         ("adapters.sklearn", "sklearn.base", "sklearn"),
         ("adapters.gest", "gest_api.generator", "gest"),
     ],

@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from doe_engine.cli import exchange, results, running, validating
+from doe_engine.cli import exchange, results, running, saving, validating
 from doe_engine.errors import DoeError
 
 
@@ -43,6 +43,7 @@ class _Commands(click.Group):
         exchange.ask,
         exchange.tell,
         results.report,
+        saving.save,
         results.plugins,
     ],
     context_settings={"help_option_names": ["-h", "--help"]},

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -15,9 +15,10 @@ from doe_engine.design.memory import ErrorEstimate
 from doe_engine.design.problem import Indices
 from doe_engine.design.results import Results
 from doe_engine.errors import DoeError
+from doe_engine.export.files import Difference, exported, is_export
 from doe_engine.gp.threads import one_thread
 from doe_engine.loop.explanation import Explanation, Suspect, locate, suspect_rows
-from doe_engine.loop.model_file import read_model, write_model
+from doe_engine.loop.model_file import read_model, write_model, write_whole
 from doe_engine.loop.quantities import axes_of, declaration
 from doe_engine.loop.snapshot import Snapshot
 from doe_engine.plugin import derived, tails
@@ -69,13 +70,26 @@ class Model:
         """Read what `save` wrote. The file holds only numbers and JSON."""
         return cls(read_model(path, plugins), saved=True)
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the model to one file, with every output that has a result."""
+    def save(
+        self, path: str | os.PathLike[str], outputs: Sequence[str] | None = None
+    ) -> dict[str, Difference]:
+        """Write the model to one file, with every output that has a result.
+
+        A path that ends in .onnx or .c gets an export of `outputs`, which needs no Python, and each one's
+        difference from the model is returned. Any other gets the model itself, which `load` reads.
+        """
         known = [name for name in self.outputs if self._fits.results(name).counts[TARGET]]
         if not known:
             raise DoeError("The target has no result yet, so there is no model to save.")
+        if is_export(path):
+            content, differences = exported(self, path, known, outputs)
+            write_whole(path, lambda file: file.write(content))
+            return differences
+        if outputs is not None:
+            raise DoeError("A saved model holds every output. Only an export to .onnx or .c can hold some.")
         states = self._snapshot.memory.outputs | {name: self._fit(name).state for name in known}
         write_model(path, self._snapshot, states)
+        return {}
 
     def output_name(self, output: str | None = None) -> str:
         """Check an output's name or an expression. It may be left out where only one output is predicted."""

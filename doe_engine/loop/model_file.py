@@ -6,9 +6,9 @@ import io
 import json
 import os
 import zipfile
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 
@@ -25,7 +25,6 @@ ARRAYS = ("ids", "X", "sources", "Y", "pending", "failed")
 
 
 def write_model(path: str | os.PathLike[str], snapshot: Snapshot, states: dict[str, OutputState]) -> None:
-    """Write the file. An earlier one stays whole until the new one is."""
     history = snapshot.history
     header = {
         "format": FORMAT,
@@ -41,10 +40,15 @@ def write_model(path: str | os.PathLike[str], snapshot: Snapshot, states: dict[s
     arrays |= {f"noise_{output}": variances for output, variances in history.noise.items()}
     arrays |= {f"gradients_{output}": slopes for output, slopes in history.gradients.items()}
     arrays |= {f"field_{place}": values for place, values in enumerate(history.fields.values())}
+    write_whole(path, lambda file: np.savez_compressed(file, header=json.dumps(header).encode(), **arrays))
+
+
+def write_whole(path: str | os.PathLike[str], write: Callable[[BinaryIO], object]) -> None:
+    """An earlier file stays whole until the new one is."""
     partial = Path(f"{os.fspath(path)}.partial")
     try:
         with partial.open("wb") as file:
-            np.savez_compressed(file, header=json.dumps(header).encode(), **arrays)
+            write(file)
         partial.replace(path)
     except OSError as error:
         partial.unlink(missing_ok=True)

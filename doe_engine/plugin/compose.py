@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 from scipy.linalg import lapack
@@ -42,7 +42,7 @@ class Described(Wrapper):
         self, base: Posterior, findings: Callable[[], Findings], jumps: Sequence[Field] = ()
     ) -> None:
         super().__init__(base)
-        self._findings, self._jumps = findings, jumps
+        self._findings, self._jumps = cache(findings), jumps
 
     def findings(self) -> Findings:
         return self._findings()

@@ -1,0 +1,1 @@
+"""A model as an ONNX graph or a C file, which need no Python."""
