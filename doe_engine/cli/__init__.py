@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from doe_engine.cli import exchange, results, running, saving, validating
+from doe_engine.cli import answering, exchange, results, running, saving, validating
 from doe_engine.errors import DoeError
 
 
@@ -35,6 +35,7 @@ class _Commands(click.Group):
         running.check,
         running.run,
         results.status,
+        answering.answer,
         results.predict,
         validating.validate,
         results.export,

@@ -53,12 +53,19 @@ def open_store(store: Path) -> Campaign:
     return Campaign.open(store_path(store))
 
 
+def open_study(store: Path) -> Campaign | Model:
+    """A saved model, or a campaign."""
+    from doe_engine.loop.model import Model
+
+    is_saved = store.suffix.lower() == ".npz" or zipfile.is_zipfile(store)
+    return Model.load(store) if is_saved else open_store(store)
+
+
 def open_model(store: Path) -> Model:
     """A saved model, or that of a campaign."""
     from doe_engine.loop.model import Model
 
-    is_saved = store.suffix.lower() == ".npz" or zipfile.is_zipfile(store)
-    return Model.load(store) if is_saved else open_store(store).model
+    return study if isinstance(study := open_study(store), Model) else study.model
 
 
 def declare(file: CampaignFile, **changes: Any) -> Campaign:

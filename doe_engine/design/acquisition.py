@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
 
 import numpy as np
 
 from doe_engine.design.fitting import FittedOutput
+from doe_engine.design.goals import ANSWERS
+from doe_engine.design.goals.answer import Answer, likely
 from doe_engine.design.learning import Fits
+from doe_engine.design.nodes import resampled, runnable
 from doe_engine.design.problem import Array, History, Indices, Mask, Problem
 from doe_engine.design.sampling import admit, importance, open_points, unused
 from doe_engine.design.survey import Survey
@@ -27,7 +30,7 @@ _NODE_CAUTION = 4  # The power of that chance in a node's weight, which keeps no
 _MOST_FAILURES = 200  # Conditioning on more would take longer than the rest of an ask.
 _OTHERS = CANDIDATES // 8  # Those that are moved outwards, and as many that are drawn evenly.
 _OUTWARDS = 1.25  # About the cube's centre, which puts a fifth of the coordinates on the boundary.
-_CAREFUL = 8  # The first runs of a batch, which get every round of refinement. Later ones gain little by it.
+_CAREFUL = 8  # The first runs of a batch get their own hints and full refinement. Later ones gain little.
 _RESCORED = 48  # The best candidates of the last screening that are scored again after each choice.
 _SEEDS, _CHILDREN = 3, 12  # Local refinement scatters children around the best few points.
 _RADII = (0.3, 0.1, 0.03)  # Of the scatter in each round, over the spacing of the runs.
@@ -58,8 +61,7 @@ def importance_nodes(survey: Survey, count: int, rng: np.random.Generator) -> tu
     mass = survey.weights * survey.chance**_NODE_CAUTION
     mass /= mass.sum()
     density = importance(mass, [survey.variance])
-    drawn = np.searchsorted(np.cumsum(density)[:-1], (np.arange(count) + rng.random()) / count)
-    rows, repeats = np.unique(drawn, return_counts=True)
+    rows, repeats = resampled(density, count, rng)
     return survey.X[rows], repeats * mass[rows] / density[rows] / count
 
 
@@ -68,53 +70,85 @@ def _latest(failed: Mask) -> Mask:
     return failed & (np.cumsum(failed[::-1])[::-1] <= _MOST_FAILURES)
 
 
-class _Goal:
-    """One output as the criterion sees it: at a spread of one, and knowing of the pending runs."""
+class _Aim(ABC):
+    """What the criterion is asked to serve, knowing of the pending runs."""
 
-    def __init__(self, fitted: FittedOutput, history: History, fits: Fits, rng: np.random.Generator) -> None:
-        problem, survey, output = fitted.problem, fitted.survey, fitted.results.output
-        X, y = fitted.results.target.X, defined_mean(fitted.results.target.Y, axis=1)
-        shift, unit = float(y.mean()) if len(y) else 0.0, survey.spread
-        self.context = Context(
-            output.name,
-            lambda value: (output.encode(value) - shift) / unit,
-            Runs(X, (y - shift) / unit),
-            *importance_nodes(survey, NODES, rng),
-            history.X[history.pending & (history.sources == TARGET)],
-            outputs=(*(each.name for each in problem.outputs), *problem.formulas),
-            quantity=partial(self._quantity, history.X[:0], history.sources[:0]),
-        )
-        self.fitted, self._criterion, self._history, self._fits = fitted, problem.criterion, history, fits
-        self.gives = _teaching(fitted)
+    context: Context
+
+    def __init__(self, fitted: FittedOutput, fits: Fits) -> None:
+        self.fitted, self.gives, self._fits = fitted, _teaching(fitted), fits
+        self._criterion, history = fitted.problem.criterion, fitted.history
         # A failed run counts as made, or the variance that it left would draw the next run beside it.
-        self._made = history.pending | _latest(history.failed)
-        rows = self._made & self.gives[history.sources]
-        standard = Rescaled(fitted.posterior, shift=shift, unit=unit)
-        self._posterior = _Remembering(
-            conditioned(standard, history.X[rows], history.sources[rows]), self.context.nodes
-        )
+        made = history.pending | _latest(history.failed)
+        self._made = history.X[made], history.sources[made]
 
-    @cached_property
-    def hints(self) -> Array:
-        return self._criterion.hints(self._posterior, self.context)
+    def hints(self, X: Array, sources: Indices) -> Array:
+        """The criterion's own candidates, once these further runs are made."""
+        return self._criterion.hints(*self._after(X, sources))
 
     def scorer(self, X: Array, sources: Indices) -> Scorer:
         """The gain of a run once these further runs are made, times its chance of giving a result."""
-        rows = self.gives[sources]
-        pending = np.concatenate([self.context.pending, X[sources == TARGET]])
-        context = replace(self.context, pending=pending, quantity=partial(self._quantity, X, sources))
-        gain = self._criterion.scorer(conditioned(self._posterior, X[rows], sources[rows]), context)
+        gain = self._criterion.scorer(*self._after(X, sources))
         # The variance where runs fail comes to dwarf all the rest, so only a steep power outweighs it.
         return lambda X, source: gain(X, source) * self.fitted.chances[source](X) ** _CAUTION
 
-    def _quantity(self, X: Array, sources: Indices, name: str) -> Quantity:
-        fitted, history = self._fits[name], self._history
-        X, sources = (
-            np.concatenate([history.X[self._made], X]),
-            np.append(history.sources[self._made], sources),
+    @abstractmethod
+    def _after(self, X: Array, sources: Indices) -> tuple[Posterior, Context]:
+        """What the criterion is given once these further runs are made."""
+
+    def _first_context(self, shift: float, unit: float, nodes: Array, weights: Array) -> Context:
+        problem, history, results = self.fitted.problem, self.fitted.history, self.fitted.results
+        return Context(
+            results.output.name,
+            lambda value: (results.output.encode(value) - shift) / unit,
+            Runs(results.target.X, (defined_mean(results.target.Y, axis=1) - shift) / unit),
+            nodes,
+            weights,
+            history.X[history.pending & (history.sources == TARGET)],
+            outputs=(*(each.name for each in problem.outputs), *problem.formulas),
         )
-        rows = _teaching(fitted)[sources]
-        return fitted.quantity.knowing(X[rows], sources[rows])
+
+    def _context(self, X: Array, sources: Indices) -> Context:
+        def quantity(name: str) -> Quantity:
+            return self._knowing(self._fits[name].quantity, _teaching(self._fits[name]), X, sources)
+
+        pending = np.concatenate([self.context.pending, X[sources == TARGET]])
+        return replace(self.context, pending=pending, quantity=quantity)
+
+    def _knowing(self, quantity: Quantity, gives: Mask, X: Array, sources: Indices) -> Quantity:
+        X, sources = np.concatenate([self._made[0], X]), np.append(self._made[1], sources)
+        return quantity.knowing(X[gives[sources]], sources[gives[sources]])
+
+
+class _Output(_Aim):
+    """One output, at a spread of one."""
+
+    def __init__(self, fitted: FittedOutput, fits: Fits, rng: np.random.Generator) -> None:
+        super().__init__(fitted, fits)
+        y = defined_mean(fitted.results.target.Y, axis=1)
+        shift, unit = float(y.mean()) if len(y) else 0.0, fitted.survey.spread
+        self.context = self._first_context(shift, unit, *importance_nodes(fitted.survey, NODES, rng))
+        standard, (X, sources) = Rescaled(fitted.posterior, shift=shift, unit=unit), self._made
+        rows = self.gives[sources]
+        self._posterior = _Remembering(conditioned(standard, X[rows], sources[rows]), self.context.nodes)
+
+    def _after(self, X: Array, sources: Indices) -> tuple[Posterior, Context]:
+        rows = self.gives[sources]
+        return conditioned(self._posterior, X[rows], sources[rows]), self._context(X, sources)
+
+
+class _Goal(_Aim):
+    """A goal as a whole."""
+
+    def __init__(self, answer: Answer, fits: Fits) -> None:
+        super().__init__(answer.fitted, fits)
+        (nodes, weights), self._terms = answer.nodes, answer.terms
+        chance = self.fitted.chances[TARGET](nodes)
+        self.context = self._first_context(0, 1, nodes, weights * chance**_NODE_CAUTION)
+
+    def _after(self, X: Array, sources: Indices) -> tuple[Posterior, Context]:
+        terms = replace(self._terms, quantity=self._knowing(self._terms.quantity, self.gives, X, sources))
+        return terms.quantity.posterior, replace(self._context(X, sources), terms=terms)
 
 
 def _teaching(fitted: FittedOutput) -> Mask:
@@ -135,11 +169,17 @@ class Acquisition:
         rng: np.random.Generator,
     ) -> None:
         self._problem, self._history, self._rng = problem, history, rng
-        self._goals = [_Goal(fitted, history, fits, rng) for fitted in outputs]
+        self._aims: list[_Aim]
+        if problem.goal and problem.criterion.goal:
+            answer = ANSWERS[problem.goal.kind](problem.goal, fits, likely)
+            self._aims, self._noisy = [_Goal(answer, fits)], answer.noisy
+        else:
+            self._aims = [_Output(fitted, fits, rng) for fitted in outputs]
+            self._noisy = all(fitted.is_noisy for fitted in outputs)
         self._X, self._sources = np.empty((0, problem.domain.dim)), np.empty(0, dtype=np.int64)
         self._screened: dict[int, tuple[Array, Array]] = {}
         self._scorers: list[Scorer] = []
-        self._noisy = all(fitted.is_noisy for fitted in outputs)
+        self._hints: Array | None = None
 
     @property
     def costs(self) -> Array:
@@ -157,6 +197,9 @@ class Acquisition:
             # Gains only fall as runs are added, so the best is nearly always among those that were best.
             X, gains = self._screened[source]
             top = np.argsort(-gains)[:_RESCORED]
+            if len(self._sources) < _CAREFUL:  # Narrow peaks move with each choice.
+                top = np.append(top, len(X) + np.arange(len(hints := self._hinted())))
+                X, gains = self._screened[source] = np.vstack([X, hints]), np.pad(gains, (0, len(hints)))
             gains[top] = self._gains(X[top], source)
             X, gains = X[top], gains[top]
         else:
@@ -182,6 +225,8 @@ class Acquisition:
         x = choice.x if choice.repeated or self._problem.domain.finite is not None else self._refine(choice)
         self._X, self._sources = np.vstack([self._X, x]), np.append(self._sources, choice.source)
         self._scorers = []
+        if len(self._sources) < _CAREFUL:
+            self._hints = None
         return x
 
     def _used(self, source: int) -> Array:
@@ -197,23 +242,29 @@ class Acquisition:
 
     def _worth(self, X: Array, source: int) -> Array:
         """The gain per unit cost."""
-        self._scorers = self._scorers or [goal.scorer(self._X, self._sources) for goal in self._goals]
+        self._scorers = self._scorers or [aim.scorer(self._X, self._sources) for aim in self._aims]
         total = np.zeros(len(X))
-        for goal, scorer in zip(self._goals, self._scorers, strict=True):
-            if goal.gives[source] and len(X):
+        for aim, scorer in zip(self._aims, self._scorers, strict=True):
+            if aim.gives[source] and len(X):
                 total += np.nan_to_num(scorer(X, source))
         return total / float(self._problem.costs[source])
+
+    def _hinted(self) -> Array:
+        if self._hints is None:
+            hints = np.concatenate([aim.hints(self._X, self._sources) for aim in self._aims])
+            self._hints = runnable(self._problem.domain, hints)
+        return self._hints
 
     def _candidates(self, source: int) -> Array:
         """Nodes, which gather where the model is unsure, some moved to the boundary, and an even sample."""
         domain, rng = self._problem.domain, self._rng
-        nodes = np.concatenate([goal.context.nodes for goal in self._goals])
+        nodes = np.concatenate([aim.context.nodes for aim in self._aims])
         nodes = nodes[rng.choice(len(nodes), min(len(nodes), CANDIDATES - 2 * _OTHERS), replace=False)]
         if domain.finite is not None:
             even = open_points(domain, self._used(source), 2 * NODES, rng)
-            return np.concatenate([nodes, even])
+            return np.concatenate([runnable(domain, nodes), self._hinted(), even])
         outward = 0.5 + _OUTWARDS * (nodes[:_OTHERS] - 0.5)
-        moved = admit(domain, np.concatenate([outward, *(goal.hints for goal in self._goals)]))
+        moved = admit(domain, np.concatenate([outward, self._hinted()]))
         return np.concatenate([nodes, moved, open_points(domain, self._used(source), _OTHERS, rng)])
 
     def _refine(self, choice: Choice) -> Array:

@@ -53,7 +53,7 @@ class FittedOutput:
         """As the plugins give it."""
         results = self.results
         if results.output.formula:
-            return self._formula([part.uncalibrated for part in self.parts])
+            return self.formula([part.uncalibrated for part in self.parts])
         field, ids = self.fit(results, self.state), self.history.ids[results.rows[TARGET]]
         return Quantity(field, field.latents, results.target, ids, results.target.Y.shape[1])
 
@@ -65,7 +65,7 @@ class FittedOutput:
     def quantity(self) -> Quantity:
         """With intervals that its forecasts bear out. A formula that has had none relies on its parts'."""
         if self.parts and not self.state.misses:
-            return self._formula([part.quantity for part in self.parts])
+            return self.formula([part.quantity for part in self.parts])
         return self.uncalibrated.widened(self.scale.estimate)
 
     @property
@@ -143,7 +143,8 @@ class FittedOutput:
         """Its state, with forecasts of these new target runs, so that each result tests it."""
         return self.state.but(forecasts=self.state.forecasts + forecast(self.uncalibrated, runs, X, weights))
 
-    def _formula(self, parts: Sequence[Quantity]) -> Quantity:
+    def formula(self, parts: Sequence[Quantity]) -> Quantity:
+        """Of a formula, with these models of its parts."""
         results, problem = self.results, self.problem
         assert results.output.formula
         heard = [

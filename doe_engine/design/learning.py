@@ -13,7 +13,7 @@ from doe_engine.design.calibration import settle
 from doe_engine.design.fitting import FittedOutput
 from doe_engine.design.focus import focus
 from doe_engine.design.memory import Memory, OutputState
-from doe_engine.design.problem import History, Problem
+from doe_engine.design.problem import History, Output, Problem
 from doe_engine.design.results import Results
 from doe_engine.errors import DoeError
 from doe_engine.gp.threads import one_thread
@@ -105,15 +105,13 @@ class Fits:
 
     def results(self, name: str) -> Results:
         if name not in self._results:
-            output = self._learner.problem.output(name)
-            parts = [self.results(part) for part in output.parts]
-            self._results[name] = Results(self._learner.problem, self._history, output, parts)
+            self._results[name] = self._results_of(self._learner.problem.output(name))
         return self._results[name]
 
     def __getitem__(self, name: str) -> FittedOutput:
         if name not in self.made:
             results, learner = self.results(name), self._learner
-            parts, counts = [self[part] for part in results.output.parts], results.counts
+            counts = results.counts
             state = settle(self._memory.outputs.get(name, OutputState()), self._history, results.values)
             if not results.output.formula:
                 if not counts[TARGET]:
@@ -122,9 +120,21 @@ class Fits:
                     )
                 if is_due(state, counts) if self._thrifty else state.counts != counts:
                     state = learner.learn(results, state)
-            rng = partial(stream, learner.problem.seed, len(self._history.ids))
-            self.made[name] = FittedOutput(results, state, learner.fit, parts, rng)
+            self.made[name] = self._fitted(results, state)
         return self.made[name]
+
+    def of(self, formula: Output) -> FittedOutput:
+        """For a formula that has no name, and so is not remembered."""
+        return self._fitted(self._results_of(formula), OutputState())
+
+    def _results_of(self, output: Output) -> Results:
+        parts = [self.results(part) for part in output.parts]
+        return Results(self._learner.problem, self._history, output, parts)
+
+    def _fitted(self, results: Results, state: OutputState) -> FittedOutput:
+        rng = partial(stream, self._learner.problem.seed, len(self._history.ids))
+        parts = [self[part] for part in results.output.parts]
+        return FittedOutput(results, state, self._learner.fit, parts, rng)
 
 
 def _as_stored(parameters: Parameters, plugin: Plugin) -> Parameters:

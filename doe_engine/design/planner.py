@@ -9,10 +9,11 @@ from doe_engine.design.acquisition import Acquisition
 from doe_engine.design.allocation import next_choice
 from doe_engine.design.feasibility import success_chance
 from doe_engine.design.fitting import FittedOutput
+from doe_engine.design.goals import ANSWERS, Answer
 from doe_engine.design.initial import first_sizes
 from doe_engine.design.learning import Fits, Learner, stream
 from doe_engine.design.memory import ErrorEstimate, Memory, Plan
-from doe_engine.design.problem import Array, History, Mask, Problem, Proposal
+from doe_engine.design.problem import Array, Goal, History, Mask, Problem, Proposal
 from doe_engine.design.sampling import fill, open_points, unused
 from doe_engine.design.selection import Selection, affordable
 from doe_engine.gp.places import locate
@@ -41,6 +42,10 @@ class Planner:
         )
         return {name: fits[name].error for name in names if fits.results(name).counts[TARGET]}
 
+    def answer(self, goal: Goal, fits: Fits) -> Answer:
+        """To the campaign's goal or to any other, with intervals that the check runs bear out."""
+        return ANSWERS[goal.kind](goal, fits, stopping.borne_out)
+
     def accurate(self, memory: Memory) -> bool:
         """Whether the error that `stop` asks for has been proven."""
         goal = self._problem.stop_error
@@ -50,7 +55,8 @@ class Planner:
         """Why no further run will be asked for, if that is so. It fits nothing."""
         problem, finite = self._problem, self._problem.domain.finite
         if self.accurate(memory):
-            return f"The estimated error is below {problem.stop_error:g}, and check runs bear that out."
+            error = "answer's error" if problem.goal else "estimated error"
+            return f"The {error} is below {problem.stop_error:g}, and check runs bear that out."
         payable = np.flatnonzero(affordable(problem, history.spent))
         if not len(payable):
             return f"The budget of {problem.budget:g} is spent: what is left pays for no run."
@@ -90,7 +96,7 @@ class Planner:
         results = self.models(history, memory).results
         least = max(2, sizes[TARGET] // 2)
         ready = [name for name in self._problem.served if results(name).counts[TARGET] >= least]
-        if not ready:
+        if not ready or (self._problem.goal and len(ready) < len(self._problem.served)):
             self._spread(selection, TARGET, selection.room, rng)
             return memory
         memory = self._take_planned(selection, history, memory)
@@ -100,11 +106,13 @@ class Planner:
         fits = Fits(self._learner, selection.history, memory, thrifty=True)
         outputs = {name: fits[name] for name in progress.focus(ready, memory)}
         steering, memory = list(outputs.values()), self._record(history, memory, outputs)
-        if self._is_promising(memory):  # Any output may fail the check, so each needs its forecasts.
+        if self._problem.goal:
+            memory = self._check_answer(selection, fits, memory, rng)
+        elif self._is_promising(memory):  # Any output may fail the check, so each needs its forecasts.
             outputs |= {name: fits[name] for name in ready}
             memory = self._record(history, memory, outputs)
-        if self._is_promising(memory):
-            memory = self._check(selection, list(outputs.values()), memory, rng)
+            if self._is_promising(memory):
+                memory = self._check(selection, list(outputs.values()), memory, rng)
         if not self.accurate(memory):
             memory = memory.but(
                 plan=self._acquire(selection, steering, fits, rng) if selection.room else None
@@ -133,9 +141,20 @@ class Planner:
         if all(stopping.is_proven(fitted, goal) for fitted in outputs):
             return memory.but(proven=goal)
         count = min(stopping.checks_wanted(outputs), selection.room)
-        for x, weight in zip(*stopping.draw_checks(outputs, selection.used(TARGET), count, rng), strict=True):
-            if selection.usable[TARGET]:
-                selection.add(x, TARGET, float(weight))
+        _add_checks(selection, *stopping.draw_checks(outputs, selection.used(TARGET), count, rng))
+        return memory
+
+    def _check_answer(
+        self, selection: Selection, fits: Fits, memory: Memory, rng: np.random.Generator
+    ) -> Memory:
+        """The same for a goal's answer."""
+        goal, wanted = self._problem.goal, self._problem.stop_error
+        if not goal or wanted is None or (answer := self.answer(goal, fits)).error > wanted:
+            return memory
+        if stopping.is_checked(answer.served) and not answer.gap:
+            return memory.but(proven=wanted)
+        count = min(stopping.checks_wanted(answer.served), selection.room)
+        _add_checks(selection, *stopping.draw_doubtful(answer, selection.used(TARGET), count, rng))
         return memory
 
     def _spread(self, selection: Selection, source: int, wanted: int, rng: np.random.Generator) -> None:
@@ -204,6 +223,12 @@ class Planner:
             spare[choice.source] -= 1
         runs = list(zip(ahead.sources.tolist(), ahead.X.tolist(), strict=True))
         return Plan(counts=_counts(selection.history), runs=runs)
+
+
+def _add_checks(selection: Selection, X: Array, weights: Array) -> None:
+    for x, weight in zip(X, weights, strict=True):
+        if selection.usable[TARGET]:
+            selection.add(x, TARGET, float(weight))
 
 
 def _counts(history: History) -> tuple[int, int]:

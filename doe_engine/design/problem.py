@@ -32,8 +32,18 @@ class Domain(Protocol):
     def varying(self) -> tuple[str, ...]:
         """The inputs that are not constant."""
 
+    @property
+    def flat(self) -> bool:
+        """Whether equalities leave it, or a part of it, no volume in the cube."""
+
     def from_uniform(self, shares: Array) -> Array:
         """From a uniform number for each varying input to points that follow the inputs' distributions."""
+
+    def from_normal(self, scores: Array) -> Array:
+        """The same from standard normal numbers."""
+
+    def to_normal(self, X: Array) -> Array:
+        """Its inverse."""
 
     def sample(self, shares: Array, rng: np.random.Generator) -> Array:
         """Likewise, to allowed points that follow the domain's distribution under its constraints."""
@@ -69,6 +79,19 @@ class Output:
 
 
 @dataclass(frozen=True)
+class Goal:
+    """A question that the runs are to answer. `plugin.terms` says what its terms are."""
+
+    kind: str
+    terms: Output
+    served: tuple[str, ...]
+    """The outputs and expressions in it, whose forecasts test the model."""
+    objectives: int
+    uses: tuple[tuple[str, ...], ...]
+    """For each objective and margin, the measured outputs that it takes."""
+
+
+@dataclass(frozen=True)
 class Problem:
     """What stays the same from run to run. Source 0 is the target; the others go from dear to cheap."""
 
@@ -93,6 +116,8 @@ class Problem:
     """The names of the declared ones."""
     express: Callable[[str], Output]
     """From one of those names, or from any expression, to a formula."""
+    goal: Goal | None = None
+    """None where the runs are to learn the served outputs everywhere."""
 
     def output(self, name: str) -> Output:
         return self._by_name.get(name) or self.express(name)

@@ -2,6 +2,9 @@
 
 With the runs drawn from a density q, and p that of the domain, the mean of (p/q) miss² estimates the mean
 squared error without bias, whatever the model believes. The runs then join the data, so none is wasted.
+
+A goal's answer rests on a small part of the domain. Its check runs are drawn from there, and its interval
+must be narrow enough with the model's uncertainty as large as their misses show it to be.
 """
 
 from __future__ import annotations
@@ -11,8 +14,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from doe_engine.design.fitting import FittedOutput
+from doe_engine.design.goals.answer import Answer
+from doe_engine.design.memory import Miss
+from doe_engine.design.nodes import runnable
 from doe_engine.design.problem import Array
-from doe_engine.design.sampling import importance, open_points
+from doe_engine.design.sampling import importance, open_points, unused
 from doe_engine.plugin.derived import moments
 
 CHECKS = 6
@@ -23,12 +29,36 @@ _POOL = 2048  # The even sample that they are drawn from.
 
 def is_proven(fitted: FittedOutput, goal: float) -> bool:
     """Whether the upper end of the estimated error is under the goal, and the check runs' error too."""
-    checks = [miss for miss in fitted.state.misses if miss.weight is not None][-_LATEST:]
+    checks = _latest_checks(fitted)
     if len(checks) < CHECKS or fitted.error.high > goal or fitted.error.gap:
         return False
     real_noise = fitted.noise_is_real is True
     squared = np.mean([(miss.weight or 0) * (miss.squared - real_noise * miss.noise) for miss in checks])
     return bool(squared <= (goal * fitted.survey.spread) ** 2)
+
+
+def borne_out(fitted: FittedOutput) -> float:
+    """The upper end of its scale, or the scale that its check runs show by themselves if that is more."""
+    checks, real_noise = _latest_checks(fitted), fitted.noise_is_real is True
+    squared = sum(miss.squared - real_noise * miss.noise for miss in checks)
+    variance = sum(miss.variance + (not real_noise) * miss.noise for miss in checks)
+    return float(max(fitted.scale.high, np.sqrt(max(squared, 0) / variance) if variance else 0))
+
+
+def is_checked(outputs: Sequence[FittedOutput]) -> bool:
+    return all(len(_latest_checks(fitted)) >= CHECKS for fitted in outputs)
+
+
+def _latest_checks(fitted: FittedOutput) -> list[Miss]:
+    return [miss for miss in fitted.state.misses if miss.weight is not None][-_LATEST:]
+
+
+def draw_doubtful(answer: Answer, used: Array, count: int, rng: np.random.Generator) -> tuple[Array, Array]:
+    """Check runs for a goal: drawn evenly from where its answer is in doubt, so each has the weight one."""
+    X = np.unique(runnable(answer.fitted.problem.domain, answer.doubtful), axis=0)
+    X = X[unused(X, used) & (answer.fitted.chances[0](X) >= 1 / 2)]
+    X = X[rng.permutation(len(X))[:count]]
+    return X, np.ones(len(X))
 
 
 def checks_wanted(outputs: Sequence[FittedOutput]) -> int:

@@ -11,13 +11,16 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 from doe_engine.design.fitting import FittedOutput
+from doe_engine.design.goals import Answer
 from doe_engine.design.memory import ErrorEstimate
 from doe_engine.design.problem import Indices
 from doe_engine.design.results import Results
+from doe_engine.design.stopping import borne_out
 from doe_engine.errors import DoeError
 from doe_engine.export.files import Difference, exported, is_export
 from doe_engine.gp.threads import one_thread
 from doe_engine.loop.explanation import Explanation, Suspect, locate, suspect_rows
+from doe_engine.loop.goals import planned_goal
 from doe_engine.loop.model_file import read_model, write_model, write_whole
 from doe_engine.loop.quantities import axes_of, declaration
 from doe_engine.loop.snapshot import Snapshot
@@ -26,6 +29,7 @@ from doe_engine.plugin.protocols import TARGET, Array, Posterior
 from doe_engine.plugin.quantity import Quantity
 from doe_engine.spec import limits
 from doe_engine.spec.axes import Axes
+from doe_engine.spec.goals import Goal
 from doe_engine.spec.outputs import Output
 
 BLOCK = 8192
@@ -108,6 +112,11 @@ class Model:
     def quantity(self, output: str | None = None) -> Quantity:
         """Its moments and joint draws over the unit cube. They are the logarithm's for a log-scale output."""
         return self._fit(output).quantity
+
+    def cautious(self, output: str | None = None) -> Quantity:
+        """The same for an answer, with its uncertainty at the upper end of what runs have shown."""
+        fitted = self._fit(output)
+        return fitted.quantity.widened(borne_out(fitted) / fitted.scale.estimate)
 
     def posterior(self, output: str | None = None) -> Posterior:
         """The same as one normal number at each point. That of a curve is pooled over its entries."""
@@ -232,6 +241,12 @@ class Model:
         return tuple(
             Suspect(int(check.ids[row]), float(check.actual[row]), float(check.mean[row])) for row in rows
         )
+
+    def answer(self, goal: Goal) -> Answer:
+        """In the unit cube, to the campaign's goal or another. `doe_engine.analysis` gives it in units."""
+        planned = planned_goal(self.settings, goal)
+        assert planned, "Learning has no answer but the model."
+        return self._snapshot.planner.answer(planned, self._fits)
 
     def number_name(self, output: str | None = None) -> str:
         """Like `output_name`, where only an output with no axes will do."""

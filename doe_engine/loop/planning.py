@@ -18,7 +18,7 @@ from doe_engine.loop.entering import hand_out, next_in_queue
 from doe_engine.loop.layout import Layout
 from doe_engine.loop.ledger import Ledger
 from doe_engine.loop.model import Model
-from doe_engine.loop.quantities import measured_output
+from doe_engine.loop.quantities import formula_named, measured_output
 from doe_engine.loop.snapshot import Snapshot, make_history, make_planner, served_outputs
 from doe_engine.plugin.registry import Registry
 from doe_engine.spec import limits
@@ -60,7 +60,7 @@ class Planning:
                 measured_output(settings, self._registry, name)
             keys = ("criterion",)
             criterion = self._registry.criterion(settings.criterion)
-            served_outputs(settings, criterion)
+            served_outputs(settings, criterion.serving(settings.goal.kind))
         except DoeError as error:
             raise SpecError(keys, str(error)) from None
         return replace(settings, surrogate=surrogate.choice(), criterion=criterion.choice())
@@ -183,9 +183,7 @@ class Planning:
 def _fingerprint(settings: Settings) -> int:
     """Of the settings that shape what the planner learns. A formula does only where the goal names it."""
     shaping = {key: value for key, value in settings.dump().items() if key not in SPARE_THE_MEMORY}
-    served = [
-        settings.formulas[name] for name in settings.goal.outputs(settings) if name in settings.formulas
-    ]
+    served = [formula_named(settings, name) for name in settings.goal.outputs(settings)]
     used = {*settings.measured, *(step for formula in served for step in formula.steps)}
     shaping["outputs"] = {
         name: each | {"unit": None} for name, each in shaping["outputs"].items() if name in used

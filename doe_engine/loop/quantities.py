@@ -9,12 +9,13 @@ from functools import partial
 import numpy as np
 
 from doe_engine.design.problem import Array, Output
-from doe_engine.errors import DoeError, SpecError, unknown
+from doe_engine.errors import DoeError, SpecError
 from doe_engine.plugin.registry import Registry
 from doe_engine.spec import outputs as declared
 from doe_engine.spec.axes import Axes, shape_of
-from doe_engine.spec.formulas import Formula, parse_formulas
+from doe_engine.spec.formulas import Formula
 from doe_engine.spec.settings import Settings
+from doe_engine.spec.terms import parse_term
 
 
 def declaration(settings: Settings, name: str) -> declared.Output:
@@ -47,28 +48,16 @@ def formula_output(settings: Settings, name: str) -> Output:
         declaration(settings, name).encode_one,
         shape_of(formula.axes),
         _coordinates(formula.axes),
-        formula=partial(_evaluate, settings, formula),
+        formula=partial(evaluate, settings, formula),
         parts=formula.outputs,
     )
 
 
 def formula_named(settings: Settings, name: str) -> Formula:
-    if name in settings.outputs and name not in settings.predicted:
-        raise DoeError(f"The output {name!r} is only recorded, or uses one that is. Declare `learn: true`.")
-    if name in settings.formulas:
-        return settings.formulas[name]
-    if not isinstance(name, str) or (name.isidentifier() and name not in settings.scope.spellings):
-        raise DoeError(unknown("output", name, settings.predicted))
     try:
-        # No declared name is empty, so this one hides none that the expression could use.
-        outputs = settings.outputs | {"": declaration(settings, name)}
-        formula = parse_formulas(settings.space.inputs, outputs)[""]
+        return parse_term(settings, name, ())
     except SpecError as error:
         raise DoeError(error.problem) from None
-    for part in formula.outputs:
-        if part not in settings.predicted:
-            raise DoeError(f"The output {part!r} is only recorded. Declare it with `learn: true`.")
-    return formula
 
 
 def _coordinates(axes: Axes) -> tuple[Array | None, ...]:
@@ -79,7 +68,8 @@ def _coordinates(axes: Axes) -> tuple[Array | None, ...]:
     )
 
 
-def _evaluate(settings: Settings, formula: Formula, X: Array, parts: Sequence[Array]) -> Array:
+def evaluate(settings: Settings, formula: Formula, X: Array, parts: Sequence[Array]) -> Array:
+    """From points of the cube and its parts to its flattened values, all on their learnt scales."""
     values = settings.space.columns(settings.space.invert(X)) if formula.inputs else {}
     with np.errstate(over="ignore"):
         for name, part in zip(formula.outputs, parts, strict=True):

@@ -13,6 +13,7 @@ from doe_engine.design.memory import Memory
 from doe_engine.design.planner import Planner
 from doe_engine.design.problem import Array, History, Indices, Problem
 from doe_engine.errors import DoeError
+from doe_engine.loop.goals import planned_goal
 from doe_engine.loop.layout import Layout
 from doe_engine.loop.quantities import axes_of, formula_output, measured_output
 from doe_engine.loop.runs import stacked
@@ -36,6 +37,11 @@ class Snapshot:
 
 def served_outputs(settings: Settings, criterion: CriterionPlugin) -> tuple[str, ...]:
     """Those of the goal that the criterion chooses runs for."""
+    if criterion.goal not in (None, settings.goal.kind):
+        raise DoeError(
+            f"The criterion {criterion.name!r} needs a `goal` of the kind {criterion.goal!r}. "
+            "Declare one, or leave the criterion out."
+        )
     wanted = settings.goal.outputs(settings)
     if not (names := [name for name in wanted if criterion.takes_fields or not axes_of(settings, name)]):
         raise DoeError(
@@ -48,7 +54,7 @@ def served_outputs(settings: Settings, criterion: CriterionPlugin) -> tuple[str,
 def make_planner(settings: Settings, registry: Registry) -> Planner:
     """The planner for these settings."""
     sources, measured = settings.source_names, settings.learnt + settings.learnt_fields
-    criterion = registry.criterion(settings.criterion)
+    criterion = registry.criterion(settings.criterion).serving(settings.goal.kind)
     return Planner(
         Problem(
             domain=settings.space,
@@ -64,6 +70,7 @@ def make_planner(settings: Settings, registry: Registry) -> Planner:
             served=served_outputs(settings, criterion),
             formulas=tuple(name for name in settings.predicted if name in settings.formulas),
             express=lru_cache(maxsize=limits.OUTPUTS)(partial(formula_output, settings)),
+            goal=planned_goal(settings, settings.goal),
         )
     )
 

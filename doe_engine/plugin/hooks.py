@@ -97,6 +97,12 @@ class CriterionPlugin(Plugin):
 
     takes_fields: ClassVar[bool] = True
     """Whether it serves outputs with axes, whose posterior is pooled over their entries."""
+    goal: ClassVar[str | None] = None
+    """The kind of goal (optimum, probability or match), if it serves that as a whole."""
+
+    def serving(self, goal: str) -> CriterionPlugin:
+        """The criterion that chooses the runs for this kind of goal, which may be "learn"."""
+        return self
 
     def outputs(self, names: Sequence[str]) -> Sequence[str]:
         """Those of the goal's outputs that it serves."""

@@ -17,6 +17,7 @@ from doe_engine.gp.arrays import Indices, Mask
 
 if TYPE_CHECKING:
     from doe_engine.plugin.quantity import Quantity
+    from doe_engine.plugin.terms import Terms
 
 Parameters = dict[str, Any]
 """What a surrogate has learnt, as plain JSON data. The engine stores it."""
@@ -178,6 +179,11 @@ class Context:
     """From such a name, or from any expression, to its model, which knows of the pending runs.
 
     It is in the user's units, but for a log-scale output's own name, which gives its logarithm.
+    """
+    terms: Terms | None = None
+    """For a criterion that has a `goal`, the numbers that its answer is made from. They know of pending runs.
+
+    The posterior is then theirs, in their own units, and the nodes lie where the answer rests on the model.
     """
 
 

@@ -55,8 +55,8 @@ class Quantity:
 
     def changed(self, change: Callable[[Posterior], Posterior]) -> Quantity:
         """With something done to each latent."""
-        changed = [change(latent) for latent in self._distinct]
-        return replace(self, latents=[changed[group] for group in self._groups])
+        changed = [change(latent) for latent in self.distinct]
+        return replace(self, latents=[changed[group] for group in self.groups])
 
     def widened(self, factor: float) -> Quantity:
         return self.changed(lambda latent: Rescaled(latent, factor))
@@ -78,16 +78,19 @@ class Quantity:
 
     def marginal_draws(self, X: Array, pairs: int, *, noise: bool = True) -> Iterator[tuple[slice, Array]]:
         """For some rows of X at a time, balanced draws (draws, rows, size) of each point by itself."""
-        normals = balanced_normals(len(self.latents), pairs)[:, None]
+        return self.deviated(X, balanced_normals(len(self.latents), pairs), noise=noise)
+
+    def deviated(self, X: Array, normals: Array, *, noise: bool = True) -> Iterator[tuple[slice, Array]]:
+        """The same, where the latents lie so many deviations (draws, k) from their means."""
         blocks = self._blocks(X, self._latent_moments(X, noise), ALL, len(normals) // 64)
         for rows, belief, mean, spread in blocks:
-            yield rows, belief.values(mean + spread * normals)
+            yield rows, belief.values(mean + spread * normals[:, None])
 
     def sample(self, X: Array, count: int, rng: np.random.Generator) -> Array:
         """Joint draws of the noise-free response, of shape (count, m, size)."""
         drawn = np.empty((count, len(X), len(self.latents)))
-        for group, latent in enumerate(self._distinct):
-            copies = np.flatnonzero(self._groups == group)
+        for group, latent in enumerate(self.distinct):
+            copies = np.flatnonzero(self.groups == group)
             flat = derived.sample(latent, X, count * len(copies), rng)
             drawn[:, :, copies] = flat.reshape(count, len(copies), len(X)).mT
         return self.values(X, drawn)
@@ -102,7 +105,7 @@ class Quantity:
     def sensitivities(self, X: Array) -> list[tuple[Posterior, Array]]:
         """Each distinct latent, with the factors (m,) by which its variance adds to that of `posterior`."""
         slopes = _Linearised(self).at(X).slopes
-        return [(latent, np.vecdot(a, a)) for latent, a in zip(self._distinct, slopes, strict=True)]
+        return [(latent, np.vecdot(a, a)) for latent, a in zip(self.distinct, slopes, strict=True)]
 
     @cached_property
     def posterior(self) -> Posterior:
@@ -110,20 +113,20 @@ class Quantity:
         return self.latents[0] if isinstance(self.field, Number) else _Linearised(self)
 
     @cached_property
-    def _distinct(self) -> list[Posterior]:
+    def distinct(self) -> list[Posterior]:
         return list({id(latent): latent for latent in self.latents}.values())
 
     @cached_property
-    def _groups(self) -> Indices:
+    def groups(self) -> Indices:
         """For each latent, its place among the distinct ones."""
-        places = {id(latent): place for place, latent in enumerate(self._distinct)}
+        places = {id(latent): place for place, latent in enumerate(self.distinct)}
         return np.array([places[id(latent)] for latent in self.latents], dtype=np.int64)
 
     def _by_latent(self, columns: Sequence[Array], count: int) -> Array:
-        return np.reshape(columns, (len(columns), count))[self._groups].T
+        return np.reshape(columns, (len(columns), count))[self.groups].T
 
     def _latent_moments(self, X: Array, noise: bool) -> tuple[Array, Array]:
-        found = [derived.moments(latent, X) for latent in self._distinct]
+        found = [derived.moments(latent, X) for latent in self.distinct]
         mean, variance, added = (self._by_latent([each[at] for each in found], len(X)) for at in range(3))
         return mean, variance + noise * added
 
@@ -193,13 +196,13 @@ class _Linearised:
 
     def __init__(self, quantity: Quantity) -> None:
         self._quantity, self._entries = quantity, spread_entries(quantity.size, POOLED_ENTRIES)
-        groups = quantity._groups == np.arange(len(quantity._distinct))[:, None]
+        groups = quantity.groups == np.arange(len(quantity.distinct))[:, None]
         self._columns = groups if quantity.size == 1 else np.eye(len(groups), dtype=bool)
         self._steps = np.vstack([np.zeros(groups.shape[1]), groups])
 
     def at(self, X: Array, source: int = TARGET, /) -> _LinearisedBelief:
         quantity = self._quantity
-        beliefs = [latent.at(X) for latent in quantity._distinct]
+        beliefs = [latent.at(X) for latent in quantity.distinct]
         totals = [belief.variance + belief.noise for belief in beliefs]
         latents = (quantity._by_latent(each, len(X)) for each in ([b.mean for b in beliefs], totals))
         (mean, variance), shares = np.empty((2, len(X))), np.empty((len(X), self._columns.shape[1]))
@@ -214,7 +217,7 @@ class _Linearised:
             shares[:, at] / np.sqrt(each)[:, None] for at, each in zip(self._columns, totals, strict=True)
         ]
         if source != TARGET:
-            beliefs = [latent.at(X, source) for latent in quantity._distinct]
+            beliefs = [latent.at(X, source) for latent in quantity.distinct]
         return _LinearisedBelief(mean, beliefs, slopes)
 
     def leave_one_out(self) -> tuple[Array, Array]:

@@ -33,6 +33,9 @@ MARK_NAMES = {".": "point", ",": "comma"}
 GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}([.,' ’\u00a0\u202f])\d{3}(\1\d{3})*(?=$|(?!\1)[.,]\d*$)")
 """The whole part of a number whose thousands are set apart."""
 
+Options = Mapping[str, tuple[Any, ...] | None]
+"""For each column of single values, the options that it may hold, or None for plain numbers."""
+
 
 @dataclass(frozen=True)
 class ImportedRuns:
@@ -59,7 +62,17 @@ def read_points(
     sheet = Sheet(
         path, required, [*(name for name in space.names if name not in required), *outputs], rename or {}
     )
-    return _read_columns(sheet, space, outputs, _decimal_mark(sheet, space, outputs, decimal), taken)
+    mark = _decimal_mark(sheet, _options(sheet, space, outputs), decimal)
+    return _read_columns(sheet, space, outputs, mark, taken)
+
+
+def read_table(
+    path: str | os.PathLike[str], required: Sequence[str], optional: Sequence[str], options: Options
+) -> dict[str, Column]:
+    """Columns that belong to no run. They hold numbers, but for those that have `options`."""
+    sheet = Sheet(path, required, optional, {})
+    options = {name: options.get(name) for name in sheet.cells}
+    return _converted(sheet, options, _decimal_mark(sheet, options, None))
 
 
 def read_runs(
@@ -92,7 +105,7 @@ def read_runs(
         statuses["run_status"] = np.array(
             [status.strip() for status in sheet.cells["run_status"]], dtype=object
         )
-    mark = _decimal_mark(sheet, space, settings.result_numbers, decimal)
+    mark = _decimal_mark(sheet, _options(sheet, space, settings.result_numbers), decimal)
     sources = _read_sources(sheet, settings, source)
     taken = settings.taken[list(map(cache(settings.source_index), sources))]
     columns: dict[str, Any] = _read_columns(sheet, space, settings.result_numbers, mark, taken) | statuses
@@ -147,23 +160,27 @@ def _read_sources(sheet: Sheet, settings: Settings, source: str | None) -> list[
     return [settings.target] * len(sheet.lines)
 
 
-def _options(sheet: Sheet, space: Space, outputs: Collection[str]) -> dict[str, tuple[Any, ...] | None]:
-    """For each column of single values, the options that it may hold, or None for plain numbers."""
+def _options(sheet: Sheet, space: Space, outputs: Collection[str]) -> Options:
     options = {name: options_of(kind) for name, kind in space.inputs.items()} | dict.fromkeys(outputs)
     return {name: known for name, known in options.items() if name in sheet.cells}
 
 
-def _read_columns(
-    sheet: Sheet, space: Space, outputs: Collection[str], mark: str, taken: Column | None
-) -> dict[str, Column]:
+def _converted(sheet: Sheet, options: Options, mark: str) -> dict[str, Column]:
     columns: dict[str, Column] = {}
-    for name, known in _options(sheet, space, outputs).items():
+    for name, known in options.items():
         if known:
             columns[name] = np.array(
                 sheet.converted(name, cache(partial(_option, known, mark))), dtype=object
             )
         else:
             columns[name] = np.array(sheet.converted(name, partial(_number, mark)), dtype=np.float64)
+    return columns
+
+
+def _read_columns(
+    sheet: Sheet, space: Space, outputs: Collection[str], mark: str, taken: Column | None
+) -> dict[str, Column]:
+    columns = _converted(sheet, _options(sheet, space, outputs), mark)
     try:
         inputs = space.columns(space.values(space.with_former(columns), taken))
         return inputs | {name: column for name, column in columns.items() if name not in inputs}
@@ -173,25 +190,22 @@ def _read_columns(
         raise sheet.error(sheet.lines[error.row], problem, error.column) from None
 
 
-def _numeric_cells(
-    sheet: Sheet, space: Space, outputs: Collection[str]
-) -> Iterator[tuple[int, str | None, str]]:
+def _numeric_cells(sheet: Sheet, options: Options) -> Iterator[tuple[int, str | None, str]]:
     """The line, the column unless it is an array's entry, and the text."""
-    options = _options(sheet, space, outputs)
     numeric = [name for name, known in options.items() if not any(isinstance(o, str) for o in known or ())]
     for row, line in enumerate(sheet.lines):
         yield from ((line, name, sheet.cells[name][row].strip()) for name in numeric)
         yield from ((line, None, text.strip()) for rows in sheet.entries.values() for text in rows[row])
 
 
-def _decimal_mark(sheet: Sheet, space: Space, outputs: Collection[str], decimal: str | None) -> str:
+def _decimal_mark(sheet: Sheet, options: Options, decimal: str | None) -> str:
     """The mark of the first number that can be read in only one way."""
     if decimal is not None:
         if decimal not in MARK_NAMES:
             raise DoeError(f"The decimal mark is '.' or ',', not {decimal!r}.")
         return decimal
     doubt = None
-    for line, name, text in _numeric_cells(sheet, space, outputs):
+    for line, name, text in _numeric_cells(sheet, options):
         readings = [mark for mark in MARK_NAMES if _parse(text, mark) is not None]
         if len(readings) == 1:
             return readings[0]

@@ -10,6 +10,7 @@ from typing import Any
 from doe_engine.errors import Keys, SpecError, unknown
 from doe_engine.spec.cluster import ClusterSpec
 from doe_engine.spec.document import Document
+from doe_engine.spec.goals import beside
 from doe_engine.spec.settings import Arguments, Settings, Source
 from doe_engine.spec.simulator import SimulatorSpec
 from doe_engine.spec.validation import M, validate
@@ -32,6 +33,7 @@ class CampaignFile(Document):
                 }
             if isinstance(declared.get("candidates"), str):
                 declared["candidates"] = self.resolve("candidates")
+            declared["goal"] = beside(self.folder, declared.get("goal"))
             self.settings = Settings.parse(declared)
             self.simulators = self._by_source(SimulatorSpec, "simulator", [self.settings.target])
             """For the sources that have one. That at the top is the target's."""

@@ -19,6 +19,11 @@ VALUES = 1_000_000
 """In one run of one output."""
 ORIGINAL_VALUES = 10_000_000
 """The same, on a solver's own steps."""
+OBJECTIVES = 4
+MEASUREMENTS = 5_000
+"""Of one output, in a calibration."""
+PROPAGATED = 2_000
+"""The values of an output whose distributions are found together."""
 DERIVATIVES = 5_000
 REASON_CHARACTERS = 4_000
 YAML_BYTES = 250_000

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Annotated, Any
 
@@ -123,8 +123,7 @@ class Settings:
             outline.title,
         )
         settings._check_sources()
-        settings.goal.check(settings)
-        return settings
+        return replace(settings, goal=settings.goal.checked(settings))
 
     def dump(self) -> dict[str, Any]:
         """The JSON data from which `parse` makes these settings again."""

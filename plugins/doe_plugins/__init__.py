@@ -6,8 +6,11 @@ from doe_engine.plugin import CriterionPlugin, FieldPlugin, SurrogatePlugin, hoo
 from doe_plugins.criteria.auto import AutoCriterion
 from doe_plugins.criteria.contour import Contour
 from doe_plugins.criteria.gradient_variance import GradientVariance
+from doe_plugins.criteria.improvement import ExpectedImprovement
 from doe_plugins.criteria.imse import Imse
+from doe_plugins.criteria.match import Match
 from doe_plugins.criteria.minimize import Minimize
+from doe_plugins.criteria.probability import Probability
 from doe_plugins.criteria.variance import Variance
 from doe_plugins.fields.auto import AutoField
 from doe_plugins.fields.components import Components
@@ -36,4 +39,14 @@ def doe_fields() -> Sequence[type[FieldPlugin]]:
 
 @hookimpl
 def doe_criteria() -> Sequence[type[CriterionPlugin]]:
-    return [AutoCriterion, Imse, Variance, GradientVariance, Contour, Minimize]
+    return [
+        AutoCriterion,
+        Imse,
+        Variance,
+        GradientVariance,
+        Contour,
+        Minimize,
+        ExpectedImprovement,
+        Probability,
+        Match,
+    ]

@@ -1,0 +1,155 @@
+"""The expected improvement of an optimum or of a Pareto front, and the search for where it is greatest."""
+
+from __future__ import annotations
+
+from functools import cached_property, lru_cache
+
+import numpy as np
+from scipy import optimize
+from scipy.special import erfcx, ndtr
+
+from doe_engine.gp.arrays import Array, Indices
+from doe_engine.plugin.derived import stencil
+from doe_engine.plugin.pareto import open_boxes, undominated
+from doe_engine.plugin.terms import SplitNormal, Terms
+
+_REFERENCE = 0.1  # Of an objective's range over the runs: how far past the front's ends a gain still counts.
+_TAIL = 8.0  # Beyond so many deviations a score grows as its logarithm, so that no gain rounds to zero.
+_PRECISION = 1e-7  # Of a term's spread. A search keeps so far inside a condition that is known exactly.
+_RADII = np.geomspace(1e-3, 0.3, 128)  # Of the points that are scattered around the front.
+_DESCENTS, _CLIMBS = 2, 4  # Starts of the two local searches.
+_ITERATIONS = 12  # Of each. The next ask starts from the run that this one finds.
+_STEP = 1e-4  # Of central differences.
+_MOST_VALUES = 2**20  # Of points by boxes at a time.
+
+
+def front_rows(values: Array, objectives: int) -> Indices:
+    """Of terms (n, terms), the rows that meet every condition and that no other such row beats."""
+    allowed = np.flatnonzero((values[:, objectives:] >= 0).all(axis=1) & np.isfinite(values).all(axis=1))
+    return allowed[undominated(values[allowed, :objectives])]
+
+
+class Improvement:
+    """The volume that a run is expected to add to what the allowed runs dominate, if it is allowed itself.
+
+    With one objective that is the expected improvement, and until a run is allowed it is led by the
+    probability of finding one. A pending run counts with its predicted terms. `boldness` multiplies the
+    objectives' deviations.
+    """
+
+    def __init__(self, terms: Terms, pending: Array, boldness: float = 1.0) -> None:
+        self._terms, self._count, self._boldness = terms, terms.objectives, boldness
+        X, Y = terms.quantity.runs
+        self._X = np.vstack([X, pending])
+        known = np.vstack([Y, SplitNormal.of(terms.quantity, pending).median])
+        self._front = front_rows(known, self._count)
+        defined = np.ma.masked_invalid(np.vstack([known, np.full(known.shape[1], np.nan)]))
+        spread = np.ma.filled(defined.max(axis=0) - defined.min(axis=0), 0)
+        self._spread = np.where(spread > 0, spread, 1)
+        front = known[self._front, : self._count]
+        worst = front.max(axis=0) if len(front) else np.ma.filled(defined.max(axis=0), 0)[: self._count]
+        self._boxes = open_boxes(front, worst + _REFERENCE * self._spread[: self._count])
+
+    def __call__(self, X: Array) -> Array:
+        """Σ over the open boxes of Πⱼ E[(uⱼ − max(lⱼ, yⱼ))₊], times the probability of each condition."""
+        step = max(1, _MOST_VALUES // len(self._boxes[0]))
+        return np.concatenate([self._gain(X[at : at + step]) for at in range(0, max(len(X), 1), step)])
+
+    def contenders(self, pool: Array, rng: np.random.Generator) -> Array:
+        """Points in the order of their gain, from a pool, from around the front and from local searches.
+
+        The gain gathers in ever narrower peaks, on ridges along the conditions, which no sample would hit.
+        """
+        leaders = self._X[rng.permutation(self._front)].clip(0, 1)
+        X = self._ranked(np.vstack([pool, self._scattered(leaders, rng)]))
+        starts = np.vstack([leaders[: self._count == 1], X])[:_DESCENTS]
+        ends = np.array([self._descend(start) for start in starts])
+        X = self._ranked(np.vstack([ends, self._scattered(ends, rng)[::2], X[: len(pool)]]))
+        return self._ranked(np.vstack([self._climb(X[:_CLIMBS]), X]))
+
+    def _gain(self, X: Array) -> Array:
+        belief, volumes = SplitNormal.of(self._terms.quantity, X), np.ones(1)
+        for objective, (edges, lower, upper) in enumerate(self._edges):
+            median, deviation = belief.median[:, [objective]], self._boldness * belief.below[:, [objective]]
+            reach = deviation * _expected_excess((edges - median) / deviation)
+            reach[:, 0] = 0  # The first edge is −∞.
+            volumes = volumes * (reach[:, upper] - reach[:, lower])
+        allowed = ndtr(_softened(belief.score[:, self._count :])).prod(axis=1)
+        return np.asarray(np.fmax(volumes.sum(axis=1) * allowed, 0))
+
+    @cached_property
+    def _edges(self) -> list[tuple[Array, Indices, Indices]]:
+        """For each objective, the boxes' distinct edges, and each box's two places among them."""
+        found = [np.unique(ends, return_inverse=True) for ends in np.concatenate(self._boxes).T]
+        return [(np.maximum(edges, edges[1]), *places.reshape(2, -1)) for edges, places in found]
+
+    def _snapped(self, X: Array) -> Array:
+        return self._terms.snap(X.clip(0, 1))
+
+    def _ranked(self, X: Array) -> Array:
+        X = self._snapped(X)
+        return X[np.argsort(-self(X))]
+
+    def _scattered(self, centres: Array, rng: np.random.Generator) -> Array:
+        if not len(centres):
+            return centres
+        steps = _RADII[:, None] * rng.standard_normal((len(_RADII), centres.shape[1]))
+        return np.asarray(np.resize(centres, steps.shape) + steps)
+
+    def _descend(self, start: Array) -> Array:
+        """Lower every predicted objective by the same share t, with each margin a deviation above zero."""
+        count, dim = self._count, len(start)
+
+        @lru_cache(maxsize=1)
+        def room(x: tuple[float, ...]) -> tuple[Array, Array]:
+            points = np.vstack([x, stencil(np.array([x]), _STEP)])
+            median, below, _ = SplitNormal.of(self._terms.quantity, self._terms.snap(points))
+            below = np.maximum(below, _PRECISION * self._spread)
+            values = np.hstack([-median[:, :count], (median - below)[:, count:]]) / self._spread
+            up, down = (values := np.nan_to_num(values, nan=-1))[1:].reshape(2, dim, -1)
+            return values[0], (up - down).T / (2 * _STEP)
+
+        lowered = np.arange(len(self._spread)) < count
+        first = room(tuple(start))[0] * lowered
+        found = optimize.minimize(
+            lambda v: (-v[-1], -np.eye(dim + 1)[-1]),
+            np.append(start, 0),
+            jac=True,
+            method="SLSQP",
+            bounds=[*[(0, 1)] * dim, (None, None)],
+            constraints={
+                "type": "ineq",
+                "fun": lambda v: room(tuple(v[:-1]))[0] - first - lowered * v[-1],
+                "jac": lambda v: np.column_stack([room(tuple(v[:-1]))[1], -1.0 * lowered]),
+            },
+            options={"maxiter": _ITERATIONS, "ftol": _PRECISION},
+        )
+        return np.where(np.isfinite(found.x[:-1]), found.x[:-1], start)
+
+    def _climb(self, starts: Array) -> Array:
+        """Raise the logarithm of the gain from each start. One search takes them all, as a call is slow."""
+        count, dim = starts.shape
+
+        def loss(flat: Array) -> tuple[float, Array]:
+            X = flat.reshape(count, dim)
+            gains = self(self._terms.snap(np.vstack([X, stencil(X, _STEP)])))
+            losses = -np.log(gains + np.finfo(float).tiny)
+            slopes = np.array([1, -1]) @ losses[count:].reshape(count, 2, dim) / (2 * _STEP)
+            return losses[:count].sum(), slopes.ravel()
+
+        options = {"maxiter": _ITERATIONS, "maxfun": 2 * _ITERATIONS}
+        found = optimize.minimize(
+            loss, starts.ravel(), jac=True, bounds=optimize.Bounds(0, 1), options=options
+        )
+        return np.reshape(found.x, starts.shape)
+
+
+def _softened(z: Array) -> Array:
+    return np.asarray(np.maximum(z, -_TAIL - np.log1p(np.maximum(-_TAIL - z, 0))))
+
+
+def _expected_excess(z: Array) -> Array:
+    """E[(z − N)₊] = zΦ(z) + φ(z), as z₊ + φ(z)(1 − |z|Φ(−|z|)/φ(z)), which loses no digits in the tail."""
+    size = -_softened(-abs(z))
+    mills = np.sqrt(np.pi / 2) * erfcx(size / np.sqrt(2))
+    return np.asarray(np.maximum(z, 0) + np.exp(-(size**2) / 2) / np.sqrt(2 * np.pi) * (1 - size * mills))
