@@ -1,7 +1,8 @@
 """The allowed points of inputs that constraints tie together, drawn evenly however small a share they are.
 
-A roomy region is sampled by rejection. Any other is first entered, by walking down the linear inequalities
-and then by subset simulation on the rest (Au and Beck, 2001), and a walk then spreads a pool of points.
+Points are drawn exactly under one linear constraint, and under the others by rejection. A region that is too
+thin for that is first entered, by walking down the linear inequalities and then by subset simulation on the
+rest (Au and Beck, 2001), and a walk then spreads a pool of points.
 """
 
 from __future__ import annotations
@@ -16,6 +17,7 @@ from doe_engine.spec.columns import Array, Column
 from doe_engine.spec.coordinates import Coordinates
 from doe_engine.spec.flats import Flats
 from doe_engine.spec.inputs import Input
+from doe_engine.spec.tilting import Tilted
 from doe_engine.spec.walk import Test, Walk
 
 Points = tuple[Array, Column]
@@ -50,9 +52,11 @@ class Region:
 
     def complete(self, values: Array, rng: np.random.Generator) -> Array:
         """From points that follow the inputs' own distributions to allowed ones, keeping those that are."""
-        if self.flats.is_sum.any() or self._share < _ROOMY:
+        if self.flats.is_sum.sum() > (self._tilted is not None) or self._share < _ROOMY:
             return self._from_pool(len(values), rng)
-        values = self.settled(values, rng)[0]
+        values = (
+            self._random(len(values), rng)[0] if self.flats.is_sum.any() else self.settled(values, rng)[0]
+        )
         while len(broken := np.flatnonzero(~self.meets(values))):
             drawn = self._random(min(int(len(broken) / self._share) + 64, 8 * POOL), rng)[0]
             found = drawn[self.meets(drawn)][: len(broken)]
@@ -73,9 +77,25 @@ class Region:
         return self._allowed(points, self.clauses)
 
     def _random(self, count: int, rng: np.random.Generator) -> Points:
-        return self.settled(
-            self.coordinates.quantiles(rng.random((count, len(self.coordinates.varying)))), rng
+        values = self.coordinates.quantiles(rng.random((count, len(self.coordinates.varying))))
+        if not self._tilted:
+            return self.settled(values, rng)
+        values[:, self._tilted.columns] = self._tilted.draw(count, rng)
+        return values, np.ones((count, len(self.flats)), dtype=bool)
+
+    @cached_property
+    def _tilted(self) -> Tilted | None:
+        """For the only equality or, where there is none, the inequality that most points break."""
+        equalities = [each for each in self._alone if each.equality]
+        if len(self.flats) > min(len(equalities), 1):
+            return None
+        shares = np.random.default_rng(0).random((POOL, len(self.coordinates.varying)))
+        values, linear = (
+            self.coordinates.quantiles(shares),
+            equalities or [each for each in self._alone if each.ceiling],
         )
+        ranked = sorted(linear, key=lambda each: self.meets(values, [each]).sum())
+        return Tilted.fitting(self.coordinates, ranked[0]) if ranked else None
 
     @cached_property
     def _probe(self) -> Points:

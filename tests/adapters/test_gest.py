@@ -151,3 +151,13 @@ def test_a_new_driver_is_given_the_unfinished_runs_once(tmp_path):
 def test_what_it_cannot_serve_is_refused(arguments, message):
     with pytest.raises(ValueError, match=message):
         generator(**arguments)
+
+
+def test_discrete_numbers_are_ordered_and_an_absent_input_has_a_stand_in():
+    vocs = VOCS(variables={"sheet": {0.5, 1, 3}, "x": [0, 1]}, objectives={"y": "EXPLORE"})
+    generator = CampaignGenerator(vocs, inputs={"x": {"low": 0, "high": 1, "when": "sheet > 0.5"}})
+    points = generator.suggest(6)
+    generator.ingest([point | {"y": point["x"]} for point in points])
+    runs = generator.campaign.runs
+    assert generator.campaign.settings.space.dim == 2 and list(runs["run_status"]) == ["done"] * 6
+    assert [point["x"] for point in points if point["sheet"] == 0.5] == [0]

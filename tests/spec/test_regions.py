@@ -44,6 +44,14 @@ def test_a_mixture_is_even_over_its_simplex(count, sign):
         assert follows(values.sum(axis=1), stats.beta(count, 1).cdf)
 
 
+@pytest.mark.parametrize("others", [[], ["x3 + x4 == 1", "x3 <= x0 + 1"]], ids=["drawn", "walked"])
+def test_a_weighted_equality_within_bounds_is_as_even_as_rejection(others):
+    x0, x1 = np.random.default_rng(0).random((2, 400_000))
+    kept = abs((1.9 - 2 * x0 + x1) / 0.5 - 0.5) <= 0.5
+    values = drawn(fractions(5), "2 * x0 - x1 + 0.5 * x2 == 1.9", *others)
+    assert follows(values[:, 0], x0[kept]) and follows(values[:, 1], x1[kept])
+
+
 def test_a_thin_slab_and_an_order_are_even():
     inputs = fractions(8)
     assert follows(drawn(inputs, f"0.999999 <= {total(inputs)} <= 1")[:, 0], stats.beta(1, 7).cdf)
