@@ -26,7 +26,7 @@ class Campaign(Logbook):
     """A study of one simulator, and of any cheaper sources that resemble it.
 
     Args:
-        inputs: By name, `(low, high)` or a dict with `low`, `high`, `scale` and `type`, `choices` or `value`.
+        inputs: By name, `(low, high)` or a dict such as `{"choices": ["a", "b"]}`; see docs/inputs.md.
         outputs: Names, or by name a dict with `scale`, `learn`, `unit`, and `gradient`, `axes` or `formula`.
             By default "y".
         sources: By name, a dict with `cost` and `outputs`. By default one source of cost 1.

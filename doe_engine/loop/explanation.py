@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from doe_engine.design.sampling import draw
 from doe_engine.gp.arrays import Indices
 from doe_engine.plugin.protocols import Array, Front
 from doe_engine.spec.columns import Column
@@ -110,22 +111,25 @@ def locate(front: Front, space: Space) -> FrontPlace | None:
     rise = front.level(centre + steps) - front.level(centre - steps) if columns else np.empty(0)
     slopes = abs(rise) / (2 * STEP)
     values = space.decode(centre[None])
+    point = space.point(values[0])
     # The level goes from -1 to 1 across the front, which takes 2 / slope of the cube's edge.
     widths = {
         name: float(2 / slope / kind.slope(values[:, space.names.index(name)])[0])
         for (name, kind), slope in zip(numeric.items(), slopes, strict=True)
-        if slope > 2
+        if slope > 2 and name in point
     }
-    point = space.point(values[0])
     return FrontPlace(
-        front.kind, {name: point[name] for name in space.varying}, widths, space.columns(space.decode(points))
+        front.kind,
+        {name: point[name] for name in space.varying if name in point},
+        widths,
+        space.columns(space.decode(points)),
     )
 
 
 def _points_on(front: Front, space: Space, columns: list[int]) -> Array:
     """Bisect chords whose ends lie on either side and differ only in the numeric columns."""
     rng = np.random.default_rng(0)
-    probes = space.snap(rng.random((PROBES, space.dim)))
+    probes = draw(space, PROBES, rng)
     levels = front.level(probes)
     low, high = probes[levels <= 0], probes[levels > 0]
     if len(low) and len(high):

@@ -8,7 +8,6 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import ndtr, ndtri
 
 from doe_engine.errors import DoeError, SpecError
 from doe_engine.spec import coverage, limits
@@ -181,10 +180,14 @@ class Space(Coordinates):
 
     def from_normal(self, scores: Array) -> Array:
         """Like `from_uniform`, for independent standard normal variables."""
+        from scipy.special import ndtr  # Telling a result or asking for the status must not wait for scipy.
+
         return self.from_uniform(ndtr(scores))
 
     def to_normal(self, X: Array) -> Array:
         """The inverse of `from_normal`, shape (m, varying)."""
+        from scipy.special import ndtri
+
         values = dict(zip(self.names, self.unmasked(X).T, strict=True))
         shares = np.column_stack([self.inputs[name].share(values[name]) for name in self.varying])
         return np.asarray(ndtri(shares.clip(np.finfo(float).eps, 1 - np.finfo(float).eps)))

@@ -1,6 +1,6 @@
 """Exact, independent draws of uniform inputs under one linear constraint, as in a mixture.
 
-With shares u in [0, 1] and positive weights w, the constraint is w·u + r = T, where the remainder r ≥ 0 is the
+With shares u in [0, 1] and weights w > 0, the constraint is w·u + r = T, where the remainder r ≥ 0 is the
 slack of an inequality or one input of an equality. The shares are drawn with density ∝ exp(−λ w·u), which on
 the constraint is ∝ exp(λ r), and so are kept with probability exp(−λ r). Any λ is exact. That at which the
 sum's mean is T keeps about 1 / √(2πn) of the draws, however small the region.
@@ -25,11 +25,13 @@ class Tilted:
         form, self._equal = comparison.equality or comparison.ceiling, comparison.equality is not None
         assert form
         self.columns = [coordinates.names.index(name) for name in form.weights]
-        low, high = np.array([coordinates.inputs[name].bounds for name in form.weights]).T
+        bounds: Array = np.array([coordinates.inputs[name].bounds for name in form.weights])
+        low, high = bounds[:, 0], bounds[:, 1]
         weights, total = np.array(list(form.weights.values())), form.total
         if self._equal and weights @ (low + high) / 2 < total:
             weights, total = -weights, -total
-        self._start, self._end = np.where(weights > 0, low, high), np.where(weights > 0, high, low)
+        self._start: Array = np.where(weights > 0, low, high)
+        self._end: Array = np.where(weights > 0, high, low)
         self._weights, self.total = abs(weights) * (high - low), total - weights @ self._start
 
     @classmethod

@@ -94,6 +94,15 @@ def test_a_saved_model_and_the_report_take_every_form(everything, tmp_path):
     assert "0 to 1000 in steps of 50" in (tmp_path / "report.html").read_text()
 
 
+def test_a_front_is_found_in_a_mixture_and_described_by_the_inputs_that_exist():
+    inputs = {name: INPUTS[name] for name in "abc"} | {"d": {"low": 0, "high": 1, "when": "a > 0.8"}}
+    surrogate = {"name": "fronts", "searches": 2}
+    campaign = Campaign(inputs, constraints="a + b + c == 1", surrogate=surrogate, budget=48)
+    run(campaign, lambda a, b, **_: b + 3 * (a > 0.3), 16)
+    centre = campaign.model.explain().fronts[0].centre
+    assert list(centre) == ["a", "b", "c"] and centre["a"] == pytest.approx(0.3, abs=0.05)
+
+
 def test_a_periodic_input_has_no_seam():
     campaign = Campaign({"angle": INPUTS["angle"]}, surrogate="stationary", budget=10)
     run(campaign, lambda angle: np.sin(np.radians(angle - 40)))

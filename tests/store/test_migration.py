@@ -1,4 +1,4 @@
-"""release_0_2.zarr and its table were written by doe-engine 0.2.0."""
+"""The release_0_2 stores and the table were written by doe-engine 0.2.0."""
 
 import errno
 import itertools
@@ -82,3 +82,12 @@ def test_a_migration_that_stops_at_any_step_loses_nothing(tmp_path, fail_sync):
         assert (table(store), format_of(store)) == (TABLE, 2)
         assert xarray.open_zarr(store, consolidated=False).runs.sel(field="steps")[0] == 7
     assert step >= 8
+
+
+def test_it_may_have_an_output_named_like_a_later_field(tmp_path):
+    store = shutil.copytree(ORIGINAL.with_name("release_0_2_names.zarr"), tmp_path / "s.zarr")
+    before = Campaign.open(store).runs.to_pandas()
+    Campaign.open(store).exclude(0, "mistyped")
+    after = Campaign.open(store).runs.to_pandas()
+    assert after["run_reason"][0] == "mistyped" and format_of(store) == 2
+    assert after["run_exclusion"].tolist() == before["run_exclusion"].tolist() == before["x"].tolist()
