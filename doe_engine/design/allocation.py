@@ -10,7 +10,7 @@ from doe_engine.plugin.protocols import TARGET
 
 LEAST_TARGET_SHARE = 0.7
 """Of what has been spent. Only the target's runs can show that a model trusts a cheap source too much."""
-LEAST_WORTH = 0.1
+LEAST_WORTH = 0.5
 """A cheap run that gains less for its cost than this share of what a target run would is not made."""
 REPEAT_WORTH = 0.95
 """A repeat also shows the noise by itself, so it is made if it gains this share of what a new place would."""

@@ -59,8 +59,8 @@ def test_the_first_designs_are_nested():
 
 def test_the_target_keeps_its_share_of_the_spending():
     _, _, counts = study(lambda x: fine(x) + 0.3 * np.sin(1e5 * x), 12, cost=0.1)
-    assert counts["coarse"] > 30
-    assert counts["fine"] >= 6
+    assert counts["coarse"] > 24  # More than its first design.
+    assert counts["fine"] >= 8
 
 
 def test_a_useless_source_is_dropped_and_what_buys_nothing_is_left():
