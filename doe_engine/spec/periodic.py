@@ -13,7 +13,7 @@ from doe_engine.spec.inputs import Input, Range
 class Periodic(Input, Range):
     """Two columns, in which it lies on a circle. Any model of those is smooth across the ends."""
 
-    periodic: bool = True
+    periodic: Literal[True] = True
     scale: Literal["linear"] = "linear"
 
     @property

@@ -8,7 +8,7 @@ rest (Au and Beck, 2001), and a walk then spreads a pool of points.
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -29,7 +29,7 @@ _SWEEPS = 16  # Steps with each input that spread the pool. One sweep leaves 2/3
 _FRESH_STEPS = 4  # They make a draw from the pool differ from earlier ones.
 _KEPT = 0.2  # The share of the points that each level of the subset simulation keeps.
 _LEVELS = 100  # They reach a region that is 10⁻⁷⁰ of the box.
-_STALLED = 1e-3  # A level that gains less than this share has found the least shortfall that there is.
+_SEARCH_VALUES = 8192  # Points times inputs in that search, whose number of levels grows with the inputs too.
 
 
 class Region:
@@ -73,8 +73,14 @@ class Region:
             return self._allowed(self._probe, self.clauses)
         points = self._within_linear(self._probe, rng)
         if len(points[0]) and self._unchorded:
-            points = self._descend(self._spread(points, None, rng), rng)
+            count = int(np.clip(_SEARCH_VALUES / len(self.coordinates.varying), POOL // 8, POOL))
+            points = self._descend(self._spread(points, None, rng, count=count), rng)
         return self._allowed(points, self.clauses)
+
+    @property
+    def linear(self) -> list[Comparison]:
+        """The linear constraints that every point must meet."""
+        return [each for each in self._alone if each.equality or each.ceiling]
 
     def _random(self, count: int, rng: np.random.Generator) -> Points:
         values = self.coordinates.quantiles(rng.random((count, len(self.coordinates.varying))))
@@ -143,19 +149,24 @@ class Region:
         return points[0][allowed], points[1][allowed]
 
     def _spread(
-        self, points: Points, test: Test | None, rng: np.random.Generator, sweeps: int = _SWEEPS
+        self,
+        points: Points,
+        test: Test | None,
+        rng: np.random.Generator,
+        sweeps: int = _SWEEPS,
+        count: int = POOL,
     ) -> Points:
-        rows = np.resize(rng.permutation(len(points[0])), POOL)
+        rows = np.resize(rng.permutation(len(points[0])), count)
         values, cases = points[0][rows], points[1][rows]
         return self._walk.run(values, cases, self._walk.movable * sweeps, test, rng), cases
 
     def _within_linear(self, points: Points, rng: np.random.Generator) -> Points:
         """Points that meet the linear constraints. Where walking finds none, linear programming may."""
-        linear, walk = [each for each in self._alone if each.equality or each.ceiling], self._walk
+        linear, walk = self.linear, self._walk
         values, cases = self._allowed(points, [each for each in linear if each.equality])
         if self.meets(points[0], linear).mean() >= _ROOMY:
             return self._allowed(points, linear)
-        if (centre := self._centre(linear)) is None:
+        if (centre := self.centre()) is None:
             return values[:0], cases[:0]
         for _ in range(_SWEEPS if len(values) else 0):
             values = walk.run(values, cases, walk.movable, None, rng)
@@ -165,11 +176,11 @@ class Region:
             return self._allowed((values, cases), linear)
         return self._allowed(self.settled(np.where(np.isnan(centre), points[0], centre), rng), linear)
 
-    def _centre(self, linear: list[Comparison]) -> Array | None:
-        """The middle of the largest ball within these constraints, with NaN for inputs that none uses."""
+    def centre(self) -> Array | None:
+        """The middle of the largest ball within the linear constraints, with NaN for inputs in none."""
         from scipy.optimize import linprog
 
-        flats, walk = self.flats, self._walk
+        flats, walk, linear = self.flats, self._walk, self.linear
         size, sums = len(flats.low), slice(sum(each.equality is not None for each in linear))
         faces = np.vstack([walk.weights * flats.ranges, np.eye(size), -np.eye(size)])
         ceilings = np.concatenate([walk.totals - walk.weights @ flats.low, np.ones(size), np.zeros(size)])
@@ -202,17 +213,21 @@ class Region:
             )
 
         sizes = np.array([np.median(row[row > 0]) if row.any() else 1.0 for row in shortfalls(points[0])])
+
+        def is_under(level: float, values: Array) -> Column:
+            return np.asarray((1 / sizes) @ shortfalls(values) <= level)
+
         level = np.inf
-        for _ in range(_LEVELS):
+        for left in range(_LEVELS, 0, -1):
             total = (1 / sizes) @ shortfalls(points[0])
-            lower = total[total < level * (1 - _STALLED)]
-            if not len(lower):
+            if not len(lower := total[total < level]):
                 break
-            level = min(np.quantile(total, _KEPT, method="lower"), lower.max())
-            if not level:
+            before, level = level, min(np.quantile(total, _KEPT, method="lower"), lower.max())
+            # Gains only shrink, so stop where even the best point's would not reach zero in time.
+            if not level or (before - total.min()) * left < total.min():
                 break
             kept = points[0][total <= level], points[1][total <= level]
-            points = self._spread(kept, lambda values: (1 / sizes) @ shortfalls(values) <= level, rng, 1)  # noqa: B023
+            points = self._spread(kept, partial(is_under, level), rng, 1, len(total))
         return points
 
 
@@ -231,15 +246,3 @@ def regions(coordinates: Coordinates, clauses: Sequence[Clause]) -> list[Region]
         Region({name: kind for name, kind in coordinates.inputs.items() if name in names}, own)
         for names, own in groups
     ]
-
-
-def conflict(coordinates: Coordinates, clauses: Sequence[Clause]) -> list[Clause]:
-    """Of clauses that no point meets, some that none meets either, and of which none can be left out."""
-    inputs, chosen = coordinates.inputs, list[Clause]()
-    while len(chosen) < len(clauses) and len(values := (region := Region(inputs, chosen)).found[0]):
-        rest = [clause for clause in clauses if clause not in chosen]
-        chosen.append(min(rest, key=lambda clause: region.meets(values, [clause]).sum()))
-    for clause in chosen[:-1]:
-        if not len(Region(inputs, rest := [other for other in chosen if other is not clause]).found[0]):
-            chosen = rest
-    return chosen

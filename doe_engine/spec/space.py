@@ -13,10 +13,11 @@ from doe_engine.errors import DoeError, SpecError
 from doe_engine.spec import coverage, limits
 from doe_engine.spec.clauses import Clause, Comparison, conjuncts, parse_clause
 from doe_engine.spec.columns import Array, Column, columns_by_name, flattened, ordered_columns, require
+from doe_engine.spec.conflicts import conflict
 from doe_engine.spec.coordinates import Coordinates
 from doe_engine.spec.expressions import Scope
 from doe_engine.spec.inputs import Continuous, Input
-from doe_engine.spec.region import Region, conflict, regions
+from doe_engine.spec.region import Region, regions
 
 logger = logging.getLogger(__name__)
 
@@ -233,16 +234,14 @@ class Space(Coordinates):
         for region, _ in self._regions if self.candidates is None else ():
             if len(region.found[0]):
                 continue
-            clauses = conflict(region.coordinates, region.clauses)
+            clauses = conflict(region)
             guilty = [
                 at for at, each in enumerate(self.constraints) if set(each.clauses).intersection(clauses)
             ]
             texts = " and ".join(f"{self.constraints[at].text!r:.120}" for at in guilty)
             advice = "Loosen a constraint, or widen the bounds."
             if any(each.is_curved_equality for clause in clauses for each in clause.comparisons):
-                advice = (
-                    "An equality must be linear. Or leave one input out, and compute it in the simulator."
-                )
+                advice = "An equality must be linear, with no choices. Or let the simulator compute an input."
             raise SpecError(
                 ("constraints", guilty[-1]),
                 f"No point within the bounds meets {texts}{' together' * (len(guilty) > 1)}. {advice}",

@@ -22,6 +22,7 @@ Test = Callable[[Array], Column]
 """From values (m, inputs) to which of those points may be walked to."""
 
 _SHRINKINGS = 12  # They narrow a chord to about a thousandth. A point that finds no place stays.
+_MANY = 100  # Points, beyond three times whose range a region hardly reaches.
 _MOST_FACES = 2  # Inequalities that one step runs parallel to, which carries it along a thin slab.
 _NEGLIGIBLE = 1e-13  # A share of a number that is only rounding, after some steps of arithmetic.
 
@@ -131,6 +132,9 @@ class Walk:
         low, high = self._chord(values, lead, columns, np.nan_to_num(direction))
         here = kind.share(values[:, lead], rng.random(len(values)))
         first, last = kind.share(low, 0), kind.share(high, 1)
+        if test and kind.count == math.inf and len(here) >= _MANY and (span := np.ptp(here)):
+            # Many points show how far the region reaches, which saves shrinking down to it.
+            first, last = first.clip(min=here.min() - span), last.clip(max=here.max() + span)
         uneven = [j for j in self._uneven if j != lead and columns.size]
         floor = self._log_density(values, uneven) - rng.exponential(size=len(values))
         slack = (

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from doe_engine import Campaign, DoeError, Model
-from doe_engine.analysis import sobol_indices
+from doe_engine.analysis import calibrate, event_probability, sobol_indices
 from doe_engine.analysis.report import write_report
 from doe_engine.analysis.verdict import judge
 from doe_engine.cli.summary import summary
@@ -184,6 +184,21 @@ def test_sobol_indices_speak_of_the_allowed_region():
         assert (found.first_order[name].estimate, found.total[name].estimate) == pytest.approx(
             (first, total), abs=0.025
         )
+
+
+def test_goals_keep_to_a_mixture():
+    def pursued(goal):
+        inputs = {name: INPUTS[name] for name in "abc"}
+        campaign = Campaign(inputs, constraints="a + b + c == 1", surrogate="stationary", goal=goal, budget=16)
+        run(campaign, lambda a, b, c: a + b / 2, 4)
+        return campaign
+
+    assert pursued({"maximize": "y"}).runs["y"].max() == pytest.approx(1, abs=1e-3)
+    # Over the triangle, y has a triangular distribution with its mode at 1/2.
+    assert event_probability(pursued({"probability": "y > 0.75"})).estimate == pytest.approx(1 / 8, abs=0.01)
+    samples = calibrate(pursued({"match": {"y": {"value": 0.3, "std": 0.01}}})).samples
+    np.testing.assert_allclose(samples["a"] + samples["b"] + samples["c"], 1)
+    assert np.mean(samples["a"] + samples["b"] / 2) == pytest.approx(0.3, abs=0.005)
 
 
 def test_resuming_may_add_a_condition_or_an_input_that_no_run_had(tmp_path):
