@@ -189,7 +189,9 @@ def test_sobol_indices_speak_of_the_allowed_region():
 def test_goals_keep_to_a_mixture():
     def pursued(goal):
         inputs = {name: INPUTS[name] for name in "abc"}
-        campaign = Campaign(inputs, constraints="a + b + c == 1", surrogate="stationary", goal=goal, budget=16)
+        campaign = Campaign(
+            inputs, constraints="a + b + c == 1", surrogate="stationary", goal=goal, budget=16
+        )
         run(campaign, lambda a, b, c: a + b / 2, 4)
         return campaign
 
