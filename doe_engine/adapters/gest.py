@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 import math
 from collections.abc import Mapping
+from itertools import starmap
 from numbers import Integral, Real
 from typing import Any, Self
 
@@ -17,7 +18,14 @@ from doe_engine.loop.runs import Runs
 
 try:
     from gest_api.generator import Generator
-    from gest_api.vocs import VOCS, DiscreteVariable, ExploreObjective, MaximizeObjective
+    from gest_api.vocs import (
+        VOCS,
+        BoundsConstraint,
+        DiscreteVariable,
+        ExploreObjective,
+        LessThanConstraint,
+        MaximizeObjective,
+    )
 except ImportError:
     raise missing_extra("gest-api", "gest") from None
 
@@ -37,7 +45,7 @@ class GeneratorError(DoeError, ValueError):
 
 
 class CampaignGenerator(Generator):  # type: ignore[misc]
-    """Suggests the runs that teach the most about EXPLORE objectives, or seeks the optimum of one objective.
+    """Suggests the runs that teach the most about EXPLORE objectives, or seeks an optimum or a trade-off.
 
     `options` are further arguments of `Campaign`, such as `surrogate`, `seed` and `store`. What has been
     learnt is in the attribute `campaign`. `inputs` declares variables in forms that a VOCS cannot express.
@@ -54,7 +62,9 @@ class CampaignGenerator(Generator):  # type: ignore[misc]
         inputs = {
             name: given.get(name) or _input(name, variable) for name, variable in vocs.variables.items()
         }
-        self.campaign = Campaign(inputs, vocs.objective_names, **{"criterion": _criterion(vocs), **options})
+        limited = [name for name in vocs.constraints if name not in vocs.variables]
+        self._outputs = list(dict.fromkeys([*vocs.objective_names, *limited]))
+        self.campaign = Campaign(inputs, self._outputs, **{"goal": _goal(vocs), **options})
         if len(self.campaign.settings.sources) > 1:
             raise GeneratorError("A suggested point cannot name its source. Declare one source.")
         self._interrupted = {trial.id for trial in self.campaign.driven}
@@ -112,7 +122,7 @@ class CampaignGenerator(Generator):  # type: ignore[misc]
 
     def _record(self, result: dict[str, Any], runs: Runs, pending: set[int]) -> None:
         """Tell the pending trial at the result's inputs, which then leaves `pending`, or else add a run."""
-        outputs = {name: result.get(name, math.nan) for name in self.vocs.objective_names}
+        outputs = {name: result.get(name, math.nan) for name in self._outputs}
         run = _id(result)
         # The standard has an unknown id refused, but Xopt's table of an earlier study keeps that study's ids.
         if run is not None and XOPT_ERROR not in result:
@@ -154,13 +164,14 @@ class CampaignGenerator(Generator):  # type: ignore[misc]
         return reason
 
     def _validate_vocs(self, vocs: VOCS) -> None:
-        if vocs.constraints:
+        kinds = {isinstance(objective, ExploreObjective) for objective in vocs.objectives.values()}
+        if len(kinds) != 1:
+            raise GeneratorError("Give objectives to MINIMIZE and MAXIMIZE, or else to EXPLORE.")
+        if vocs.constraints and _explores(vocs):
             raise GeneratorError(
-                "Constraints on outputs are not supported. Declare those outputs as EXPLORE objectives, "
-                "and give conditions on inputs with constraints=."
+                "Constraints on outputs need an objective to MINIMIZE or MAXIMIZE. Declare those outputs as "
+                "EXPLORE objectives, and give conditions on inputs with constraints=."
             )
-        if not vocs.objectives or (len(vocs.objectives) > 1 and not _explores(vocs)):
-            raise GeneratorError("Give one objective to MINIMIZE or MAXIMIZE, or any number to EXPLORE.")
 
 
 def _id(result: dict[str, Any]) -> Any:
@@ -185,11 +196,21 @@ def _explores(vocs: VOCS) -> bool:
     return all(isinstance(objective, ExploreObjective) for objective in vocs.objectives.values())
 
 
-def _criterion(vocs: VOCS) -> dict[str, Any]:
+def _goal(vocs: VOCS) -> dict[str, list[str]] | None:
     if _explores(vocs):
-        return {"name": "auto"}
-    (objective,) = vocs.objectives.values()
-    return {"name": "minimize", "negate": isinstance(objective, MaximizeObjective)}
+        return None
+    goal = {"maximize": [], "minimize": [], "subject_to": list(starmap(_condition, vocs.constraints.items()))}
+    for name, objective in vocs.objectives.items():
+        goal["maximize" if isinstance(objective, MaximizeObjective) else "minimize"].append(name)
+    return goal
+
+
+def _condition(name: str, constraint: Any) -> str:
+    if not name.isidentifier():
+        raise GeneratorError(f"Name the constraint {name!r} with letters, digits and underscores only.")
+    if isinstance(constraint, BoundsConstraint):
+        return f"{constraint.range[0]!r} <= {name} <= {constraint.range[1]!r}"
+    return f"{name} {'<' if isinstance(constraint, LessThanConstraint) else '>'} {constraint.value!r}"
 
 
 def _input(name: str, variable: Any) -> dict[str, Any]:

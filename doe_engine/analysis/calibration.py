@@ -62,6 +62,8 @@ class Calibration:
     """Other inputs, of which the data say little."""
     error: float
     """By how many of its standard deviations an input's posterior mean may move once the model is exact."""
+    gap: str
+    """In words, any part of the domain that no run reaches."""
     fits: dict[str, Fit] = field(repr=False)
     units: dict[str, str] = field(repr=False)
 
@@ -78,7 +80,7 @@ class Calibration:
         for name, draws in self.samples.items():
             if name in self.intervals:
                 lines.append(f"{name} is {with_interval(*self.intervals[name])}{self.units[name]}.")
-            else:
+            elif draws.dtype == object:
                 shares = (
                     f"{option} ({percent(n / len(draws))})" for option, n in Counter(draws).most_common(5)
                 )
@@ -87,7 +89,7 @@ class Calibration:
         lines += [f"The data say little about {listed(self.uninformed or [''])}."] * bool(self.uninformed)
         more = " More runs would sharpen this answer." * (self.error > _ROUGH)
         moved = f"An exact model could move a mean by up to {rounded(self.error)} of its standard deviation."
-        return [*lines, moved + more]
+        return [*lines, moved + more] + [self.gap] * bool(self.gap)
 
     def __str__(self) -> str:
         return "\n".join(self.sentences)
@@ -113,19 +115,23 @@ def calibrate(study: Study, match: Mapping[str, Any] | None = None) -> Calibrati
         (X, features), error = answer.posterior, answer.error
         fits = _fits(model, goal, answer)
     columns, count, least = space.columns(space.decode(X)), answer.quantity.size, features[:, 0].min()
-    numbers = [name for name in space.varying if not isinstance(space.inputs[name], Choices)]
+    ordered = [name for name in space.varying if not isinstance(space.inputs[name], Choices)]
+    # An input with `when` has a value only in the draws where it exists.
+    drawn = {name: np.asarray(columns[name], dtype=np.float64) for name in ordered}
+    numbers = [name for name in ordered if np.isfinite(drawn[name]).any()]
     scores = space.to_normal(X)[:, [space.varying.index(name) for name in numbers]]
     confounded = [tuple(numbers[at] for at in group) for group in _confounded(scores)]
     wide = [name for name, column in zip(numbers, scores.T, strict=True) if column.std() > _UNINFORMED]
     return Calibration(
         samples={name: columns[name] for name in space.varying},
-        intervals={name: Estimate.of(np.asarray(columns[name], dtype=np.float64)) for name in numbers},
+        intervals={name: Estimate.of(drawn[name][np.isfinite(drawn[name])]) for name in numbers},
         # The true inputs' misfit is χ² with a degree for each value, and the least misfit is no larger.
         explained=bool(stats.chi2.sf(least, count) >= _IMPLAUSIBLE),
         misfit=float(np.sqrt(least / count)),
         confounded=confounded,
         uninformed=[name for name in wide if not any(name in group for group in confounded)],
         error=error,
+        gap=answer.gap,
         fits=fits,
         units={name: unit_of(model, name) for name in numbers},
     )

@@ -30,6 +30,8 @@ class EventProbability:
     """The distance to the interval's further end, over the estimate."""
     typical: dict[str, Any]
     """The inputs at which the model finds the event likeliest. Empty if it finds it nowhere."""
+    gap: str
+    """In words, any part of the domain that no run reaches."""
     margins: Array = field(repr=False)
     """A sample of how far the event is from happening: it happens from zero upwards."""
     weights: Array = field(repr=False)
@@ -37,14 +39,15 @@ class EventProbability:
 
     @property
     def sentences(self) -> list[str]:
+        gap = [self.gap] * bool(self.gap)
         if self.high < RAREST:
-            return [f"The probability of {self.event} is under {RAREST:g}, which is as good as none."]
-        odds = f", or one in {float(rounded(1 / self.estimate)):,.0f}" if 0 < self.estimate < 0.1 else ""
+            return [f"The probability of {self.event} is under {RAREST:g}, which is as good as none.", *gap]
+        odds = f", or one in {float(rounded(1 / self.estimate)):,.0f}" if RAREST < self.estimate < 0.1 else ""
         first = (
             f"The probability of {self.event} is {with_interval(self.estimate, self.low, self.high)}{odds}."
         )
         place = ", ".join(f"{name} = {shown(value, 3)}" for name, value in self.typical.items())
-        return [first] + [f"It is likeliest to happen near {place}."] * bool(place)
+        return [first] + [f"It is likeliest to happen near {place}."] * bool(place) + gap
 
     def __str__(self) -> str:
         return "\n".join(self.sentences)
@@ -63,7 +66,7 @@ def event_probability(study: Study, event: str | None = None) -> EventProbabilit
         sample = answer.sample
     typical = _likeliest(model, sample.X[sample.score >= 0])
     return EventProbability(
-        goal.probability, *answer.interval, answer.error, typical, sample.median, sample.weights
+        goal.probability, *answer.interval, answer.error, typical, answer.gap, sample.median, sample.weights
     )
 
 

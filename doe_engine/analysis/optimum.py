@@ -81,6 +81,7 @@ def best(study: Study, **question: Any) -> Best:
                 found = decode(sign * _attainable(answer, column))
                 table.attainable[name] = Estimate(float(found[0]), float(found.min()), float(found.max()))
     table.sentences = _found(model, goal, answer, table) if len(table) else _not_found(answer, goal)
+    table.sentences += filter(None, [answer.gap])
     return table
 
 

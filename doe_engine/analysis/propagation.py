@@ -45,7 +45,7 @@ class Propagation:
     """Of the noise-free response, in its units. Intervals count the model's uncertainty and the sampling."""
 
     def __init__(self, model: Model, output: str) -> None:
-        self.output, self._unit = output, unit_of(model, output)
+        self.output, self._unit, self._gap = output, unit_of(model, output), model.accuracy(output).gap
         quantity, rng = model.cautious(output), np.random.default_rng(0)
         if quantity.size > limits.PROPAGATED:
             raise DoeError(
@@ -100,7 +100,7 @@ class Propagation:
         return [
             f"{self.output} has a mean of {mean} and a standard deviation of {std}.",
             f"One time in twenty it is below {low}, and as often above {high}.",
-        ]
+        ] + [self._gap] * bool(self._gap)
 
     def __str__(self) -> str:
         return "\n".join(self.sentences) if self.values.ndim == 1 else repr(self)

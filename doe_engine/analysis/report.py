@@ -16,7 +16,9 @@ from typing import Any
 import numpy as np
 
 from doe_engine.analysis import plots
+from doe_engine.analysis.answers import answer
 from doe_engine.analysis.plots.accuracy import FEWEST_TO_VALIDATE
+from doe_engine.analysis.plots.answers import pictures
 from doe_engine.analysis.sensitivity import Sensitivity, sobol_indices
 from doe_engine.analysis.verdict import judge, target_results, varies
 from doe_engine.errors import DoeError, missing_extra
@@ -25,6 +27,7 @@ from doe_engine.loop.campaign import Campaign
 from doe_engine.loop.explanation import Explanation
 from doe_engine.loop.model import Model
 from doe_engine.loop.runs import Runs
+from doe_engine.spec.distributions import Distributed
 
 try:
     import jinja2
@@ -75,6 +78,7 @@ def write_report(
         written=datetime.now().astimezone(),
         settings=model.settings,
         status=status,
+        answer=_answer(campaign),
         verdicts={name: judge(model, name) for name in model.outputs},
         error_curve=_image(plots.plot_error, campaign) if status.curve else None,
         sections={name: _section(model, name) for name in plotted if len(target_results(model, name))},
@@ -88,6 +92,21 @@ def write_report(
         path.write_text(page, encoding="utf-8", errors="replace")
     except OSError as error:
         raise DoeError(f"Cannot write {path}: {error.strerror}. Give another path.") from None
+
+
+def _answer(campaign: Campaign) -> dict[str, Any] | None:
+    """In words and pictures. Learning has one only where an input is declared to be uncertain."""
+    settings = campaign.settings
+    if settings.goal.kind == "learn" and not any(
+        isinstance(kind, Distributed) for kind in settings.space.inputs.values()
+    ):
+        return None
+    try:
+        found = answer(campaign)
+    except DoeError as error:
+        return {"sentences": ["There is no answer yet.", str(error)], "images": {}}
+    images = {title: _image(plot, found) for title, plot in pictures(found).items()}
+    return {"sentences": found.sentences, "images": images}
 
 
 def _section(model: Model, output: str) -> Section:

@@ -82,7 +82,7 @@ def judge(model: Model, output: str) -> Verdict:
         sentences.append("That is too few, so the true error may be larger than this estimate.")
     if np.any(model.history.failed & (model.history.sources == TARGET)):
         sentences.append("The estimate leaves out the regions where runs fail.")
-    if stop := model.settings.stop:
+    if (stop := model.settings.stop) and model.settings.goal.kind == "learn":
         met = "not met" if error.high > stop.error else "met" if error.checks >= CHECKS else "not yet proven"
         sentences.append(f"The goal of {percent(stop.error)} is {met}.")
     return Verdict(grade(error.high), honest and error.high <= RELIABLE, sentences)

@@ -6,6 +6,7 @@ import pytest
 from gest_api.vocs import VOCS, ContinuousVariable
 
 from doe_engine.adapters.gest import CampaignGenerator
+from doe_engine.analysis import best
 
 
 def generator(variables=None, objectives=None, vocs=None, **options):
@@ -142,7 +143,7 @@ def test_a_new_driver_is_given_the_unfinished_runs_once(tmp_path):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ({"objectives": {"f": "MINIMIZE", "g": "EXPLORE"}}, "one objective"),
+        ({"objectives": {"f": "MINIMIZE", "g": "EXPLORE"}}, "or else to EXPLORE"),
         ({"vocs": {"constraints": {"c": ["LESS_THAN", 0]}}}, "Constraints on outputs"),
         ({"variables": {"x": "CONTEXTUAL"}}, "'x' must be one number"),
         ({"sources": ["fine", "coarse"]}, "one source"),
@@ -161,3 +162,17 @@ def test_discrete_numbers_are_ordered_and_an_absent_input_has_a_stand_in():
     runs = generator.campaign.runs
     assert generator.campaign.settings.space.dim == 2 and list(runs["run_status"]) == ["done"] * 6
     assert [point["x"] for point in points if point["sheet"] == 0.5] == [0]
+
+
+@pytest.mark.parametrize(
+    ("limit", "ends"),
+    [
+        (["LESS_THAN", 0.25], (0, 0.5)),
+        (["GREATER_THAN", 0.25], (0.5, 1)),
+        (["BOUNDS", 0.04, 0.64], (0.2, 0.8)),
+    ],
+)
+def test_a_trade_off_keeps_to_a_constraint_on_an_output(limit, ends):
+    source = generator(objectives={"f": "MINIMIZE", "g": "MAXIMIZE"}, vocs={"constraints": {"c": limit}})
+    front = best(drive(source, lambda p: {"f": p["x"], "g": p["x"], "c": p["x"] ** 2}, 8))["x"]
+    assert len(front) > 8 and ends[0] <= front.min() < front.max() <= ends[1]

@@ -6,8 +6,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from scipy import optimize, signal
 
 from doe_engine import Campaign
+from doe_engine.analysis import best
 from doe_engine.spec.file import read_campaign
 
 CAMPAIGNS = Path(__file__).parents[2] / "campaigns"
@@ -51,3 +53,15 @@ def test_the_filters_curves_are_read_from_ngspice(tmp_path):
     linear = 0.5 - 0.5 * np.exp(-phase / 3**0.5) * (np.cos(phase) + np.sin(phase) / 3**0.5)
     assert campaign.runs["voltage"][0] == pytest.approx(linear, abs=0.02)
     assert campaign.runs["overshoot"][0] == pytest.approx(np.exp(-np.pi / 3**0.5), abs=0.03)
+
+
+@pytest.mark.skipif(not shutil.which("ngspice"), reason="ngspice is not installed")
+def test_the_quickest_allowed_filter_is_found_in_ngspice(doe):
+    found = best(run_copy(doe, "ngspice-design", "surrogate: stationary"))
+    # Both limits bind. The overshoot fixes the damping ratio, and the gain then the natural frequency.
+    damping = 1 / np.hypot(1, np.pi / np.log(0.08))
+    ratio = optimize.brentq(lambda r: np.hypot(1 - r**2, 2 * damping * r) - 10**1.5, 1, 100)
+    time, response = signal.step(([1], [1, 2 * damping, 1]), T=np.linspace(0, 3, 1000))
+    assert found["delay"][0] == pytest.approx(
+        np.interp(0.9, response, time) * ratio / (2 * np.pi * 5000), rel=0.02
+    )

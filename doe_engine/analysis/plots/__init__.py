@@ -11,16 +11,28 @@ except ImportError:
     raise missing_extra("matplotlib", "report") from None
 
 from doe_engine.analysis.plots.accuracy import plot_error, plot_validation
+from doe_engine.analysis.plots.answers import (
+    plot_best,
+    plot_distributions,
+    plot_event,
+    plot_fit,
+    plot_posterior,
+)
 from doe_engine.analysis.plots.fields import plot_field, plot_held_out
 from doe_engine.analysis.plots.sensitivity import plot_sensitivity
 from doe_engine.analysis.plots.surface import plot_map, plot_slices
 from doe_engine.analysis.plots.trust import plot_trust
 
 __all__ = [
+    "plot_best",
+    "plot_distributions",
     "plot_error",
+    "plot_event",
     "plot_field",
+    "plot_fit",
     "plot_held_out",
     "plot_map",
+    "plot_posterior",
     "plot_sensitivity",
     "plot_slices",
     "plot_trust",

@@ -38,7 +38,7 @@ def plot_error(campaign: Campaign, *, figure: Figure | None = None) -> Figure:
     curve = [*(point for point in status.curve if point[0] < now[0]), now]
     figure, (axes,) = panels(figure, 1, 1, 3.0)
     axes.semilogy(*np.transpose(curve), color=BLUE, marker=".", label="estimated error")
-    if stop := model.settings.stop:
+    if (stop := model.settings.stop) and model.settings.goal.kind == "learn":
         axes.axhline(stop.error, color=ORANGE, linestyle="--", label="goal")
         legend(figure)
     # Whole decades, so that at least two ticks are labelled.

@@ -87,8 +87,8 @@ def normal_scores(uniform: Array) -> Array:
 
 
 def _clustered(Z: Array, count: int, rng: np.random.Generator) -> Indices:
-    """Labels by k-means, with each score at a spread of one."""
-    Z = Z / (Z.std(axis=0) + np.finfo(float).eps)
+    """Labels by k-means, with narrow scores stretched to the prior's spread."""
+    Z = Z / Z.std(axis=0).clip(np.finfo(float).eps, 1)
     centres = Z[rng.choice(len(Z), count, replace=False)]
     for _ in range(_ROUNDS):
         labels = cdist(Z, centres).argmin(axis=1)

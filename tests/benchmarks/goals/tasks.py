@@ -1,0 +1,150 @@
+"""Questions put to real simulators. Their limits were set before any method was tried on them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from tests.benchmarks.simulators import arrays, fidelity, plain
+
+SUPERHEATS, SLOPES = np.geomspace(1, 20, 8), np.linspace(-10, 45, 8)
+PASSBAND, STOPBAND = arrays.MEGAHERTZ <= 80, arrays.MEGAHERTZ == 130
+PARTS = np.array([55.0, 98, 82, 98, 55])
+"""The filter's nominal picofarads and nanohenries."""
+
+
+@dataclass(frozen=True)
+class Task:
+    """Its functions take points (n, dim): in the unit cube, or for an event in standard normal scores."""
+
+    name: str
+    kind: str
+    dim: int
+    budget: int
+    simulate: Callable
+    """Gives (n, outputs). An optimum's are an objective and a limit's excess, and an event's its margin."""
+    quick: Callable | None = None
+    """The same numbers by a quicker way, for the truth alone."""
+    known: str | None = None
+    """An optimum's objective as a formula of x0, x1 and so on, where it is one."""
+    std: float = 0.0
+    """Of a calibration's measurements."""
+
+    @property
+    def true_inputs(self):
+        return np.random.default_rng(1).uniform(0.2, 0.8, self.dim)
+
+    @property
+    def measured(self):
+        exact = self.simulate(self.true_inputs[None])[0]
+        return exact + self.std * np.random.default_rng(2).standard_normal(len(exact))
+
+
+def rows(simulate):
+    return lambda X: np.array([simulate(*x) for x in X.tolist()], dtype=float).reshape(len(X), -1)
+
+
+def gains(parts):
+    return np.array([arrays.lowpass.__wrapped__(*row) for row in parts])
+
+
+def ladder(parts):
+    """`gains`, by the chain rule for voltage and current from the 50 Ω load backwards."""
+    s, voltage, current = 2e6j * np.pi * arrays.MEGAHERTZ, 1.0, 1 / 50
+    for place, size in reversed(list(enumerate(parts.T[:, :, None]))):
+        if place % 2:
+            voltage = voltage + s * 1e-9 * size * current
+        else:
+            current = current + s * 1e-12 * size * voltage
+    return -20 * np.log10(abs(voltage + 50 * current) / 2)
+
+
+def rejection(gain):
+    """The least gain at 130 MHz, with a loss of at most 0.5 dB up to 80 MHz."""
+
+    def simulate(X):
+        found = gain(PARTS * (0.8 + 0.4 * X))
+        return np.column_stack([found[:, STOPBAND], -0.5 - found[:, PASSBAND].min(axis=1)])
+
+    return simulate
+
+
+def ripple(gain):
+    """A loss of over 0.8 dB up to 80 MHz, with parts that scatter by 3%."""
+    return lambda Z: -0.8 - gain(PARTS * (1 + 0.03 * Z))[:, PASSBAND].min(axis=1, keepdims=True)
+
+
+def response(gain):
+    """At every third frequency. The last part is known, as the filter's mirror image has the same gain."""
+    return lambda X: gain(PARTS * np.column_stack([0.8 + 0.4 * X, np.ones(len(X))]))[:, ::3]
+
+
+STEEL = "8 * 8 ** (x0 / 2) + 8 * 8 ** (x1 / 2) + 28 * 10 ** (x2 / 2) + 2 * 100 ** (x3 / 2)"
+"""A member's area goes as the root of its stiffness."""
+
+
+def steel(X):
+    return eval(STEEL, {f"x{at}": X[..., at] for at in range(4)})
+
+
+@rows
+def frame(*x):
+    """The least steel with a sway of at most 12 mm."""
+    stiffness = 1e4 * 8 ** x[0], 1e4 * 8 ** x[1], 2e4 * 10 ** x[2], 1e3 * 100 ** x[3]
+    return steel(np.array(x)), np.log(plain.frame.__wrapped__(10, 4, *stiffness, 20, 0.005) / 0.012)
+
+
+def tube(flux, quality, bore):
+    return 50 * 20**flux, 0.02 + 0.78 * quality, 0.005 + 0.015 * bore
+
+
+@rows
+def evaporator(*x):
+    """The most heat transfer and the least pressure gradient, both as logarithms."""
+    from fluids.two_phase import Friedel
+
+    flux, quality, bore = tube(*x)
+    water = {name: fidelity.WATER[name] for name in ("rhol", "rhog", "mul")}
+    gradient = Friedel(m=flux * np.pi * bore**2 / 4, x=quality, D=bore, mug=1.5e-5, sigma=0.042, **water)
+    return -fidelity.boiling.__wrapped__(flux, quality, bore, 5), np.log10(gradient)
+
+
+@rows
+def blockage(flow, quality, bore, slope, bar):
+    """A pressure gradient above 730 Pa/m."""
+    state = 3 * 1.2**flow, 0.03 * 1.3**quality, 0.1 + 0.002 * bore, 5 + slope, 20 * 1.15**bar
+    return np.log(plain.flowline.__wrapped__(*state) / 730)
+
+
+@rows
+def dryout(flux, quality, bore, superheat):
+    """A heat transfer coefficient under 12,200 W/m²K."""
+    state = 300 * 1.15**flux, 0.3 + 0.04 * quality, 0.01 + 0.0003 * bore, 6 * 1.15**superheat
+    return np.log10(12_200) - fidelity.boiling.__wrapped__(*state)
+
+
+@rows
+def boiling_curve(*x):
+    return [fidelity.boiling.__wrapped__(*tube(*x), superheat) for superheat in SUPERHEATS]
+
+
+@rows
+def hills(flow, quality, bar):
+    state = 0.5 * 16**flow, 0.002 * 100**quality, 0.1
+    return [plain.flowline.__wrapped__(*state, slope, 5 * 10**bar) for slope in SLOPES]
+
+
+TASKS = {
+    task.name: task
+    for task in (
+        Task("frame", "optimum", 4, 24, frame, known=STEEL),
+        Task("rejection", "optimum", 5, 30, rejection(gains), rejection(ladder)),
+        Task("evaporator", "front", 3, 24, evaporator),
+        Task("blockage", "probability", 5, 30, blockage),
+        Task("dryout", "probability", 4, 24, dryout),
+        Task("ripple", "probability", 5, 40, ripple(gains), ripple(ladder)),
+        Task("response", "match", 4, 26, response(gains), response(ladder), std=0.05),
+        Task("boiling", "match", 3, 22, boiling_curve, std=0.003),
+        Task("hills", "match", 3, 26, hills, std=20.0),
+    )
+}
