@@ -49,7 +49,7 @@ def is_due(state: OutputState, counts: list[int]) -> bool:
 def _key(results: Results, parameters: Parameters | None) -> object:
     if results.output.shape:
         data = results.field_data
-        return parameters, [(X.tobytes(), zlib.crc32(Y.data)) for X, Y in data.runs]
+        return parameters, [(X.tobytes(), zlib.crc32(np.ascontiguousarray(Y).data)) for X, Y in data.runs]
     columns = (column for runs in results.data for column in (*runs, runs.noise, runs.gradients))
     return parameters, [column.tobytes() for column in columns if column is not None]
 

@@ -89,4 +89,6 @@ class Results:
         return self.problem.outputs.index(self.output)
 
     def _of_rows(self, rows: Indices) -> FieldRuns:
-        return FieldRuns(self.history.X[rows], self.values[rows])
+        # A large field is not copied where its runs are the first ones, as they mostly are.
+        leading = np.array_equal(rows, np.arange(len(rows)))
+        return FieldRuns(self.history.X[rows], self.values[: len(rows)] if leading else self.values[rows])

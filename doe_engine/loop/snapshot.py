@@ -131,7 +131,9 @@ class _Fields(Mapping[str, Array]):
         if name not in self._built:
             digests, output = self._digests[name], self._settings.outputs[name]
             values = stacked(self._records, name, output.shape, self._ids, digests)
-            self._built[name] = output.encode(values.reshape(len(values), math.prod(output.shape)))
+            for row in values:  # One at a time, since a field may be large.
+                row[:] = output.encode(row)
+            self._built[name] = values.reshape(len(values), math.prod(output.shape))
         return self._built[name]
 
     def __contains__(self, name: object) -> bool:

@@ -10,6 +10,8 @@ import time
 import numpy as np
 from scipy.stats import qmc
 
+from doe_engine import Campaign
+from tests.benchmarks import peers
 from tests.benchmarks.stopwatch import Timing, measure, peak_megabytes, prepare_environment
 
 INPUTS = 5
@@ -28,22 +30,19 @@ def heated_plate(X, values):
 
 
 def product(X, Y, Z):
-    from doe_engine import Campaign
-
     campaign = Campaign({f"x{i}": (0, 1) for i in range(INPUTS)}, {"y": {"axes": {"node": Y.shape[1]}}})
     campaign.add(X, {"y": Y})
     return campaign.predict(Z).mean
 
 
 def peer(X, Y, Z):
-    from tests.benchmarks import peers
-
     return peers.principal_components([(X, Y)], 0, peers.sklearn)(Z)[0]
 
 
 def job(_, method, runs, values):
     X, Z = qmc.Halton(INPUTS, rng=1).random(runs), qmc.Halton(INPUTS, rng=2).random(TEST_POINTS)
     Y, truth = heated_plate(X, values), heated_plate(Z, values)
+    method(X[:9], Y[:9, :2], Z)  # So that no import is timed.
     start = time.process_time()
     mean = method(X, Y, Z)
     seconds = time.process_time() - start

@@ -22,7 +22,7 @@ from doe_engine.plugin import (
 from doe_engine.plugin.derived import findings
 from doe_engine.plugin.ensemble import Ensemble, expected_error, weigh
 from doe_engine.plugin.fields import Entries
-from doe_plugins.fields.basis import principal_components
+from doe_plugins.fields.basis import Basis
 from doe_plugins.fields.gaps import filled
 from doe_plugins.fields.linear import Linear, patterns
 from doe_plugins.fields.scores import Doubt, Scores, Sites, learn_scores
@@ -40,7 +40,7 @@ class Table:
         self.sites = Sites(np.concatenate([each.X for each in runs]), sources, len(runs))
         given = runs[TARGET].Y if len(runs) == 1 else np.concatenate([each.Y for each in runs])
         whole, self.gap_error = filled(given)
-        self.Y, self.basis = whole[: len(runs[TARGET].X)], principal_components(whole)
+        self.Y, self.basis = whole[: len(runs[TARGET].X)], Basis(whole)
         self.centre = np.where(np.isnan(given).all(axis=0), np.nan, self.basis.centre)
         self.flat = not self.basis.scores.size
         self.scores = np.zeros((len(sources), 1)) if self.flat else self.basis.scores

@@ -22,7 +22,8 @@ def patterns(residuals: Array) -> Array:
     squares, vectors = np.linalg.eigh(residuals @ residuals.T)
     loadings = vectors[:, -min(_PATTERNS, residuals.shape[1]) :].T @ residuals
     whole, kept = (np.einsum("nv,nv->v", each, each) for each in (residuals, loadings))
-    return np.asarray(loadings * np.sqrt(whole / np.maximum(kept * squares.sum(), np.finfo(float).tiny)))
+    factors = np.divide(whole, kept, out=np.zeros_like(whole), where=kept > 0)
+    return np.asarray(loadings * np.sqrt(factors) / np.sqrt(squares.sum() or 1))
 
 
 @dataclass(frozen=True)

@@ -22,6 +22,7 @@ from doe_engine.plugin import (
     Parameters,
 )
 from doe_engine.plugin.fields import ALL, Entries
+from doe_plugins.fields.gaps import filled
 
 
 class Members(FieldPlugin):
@@ -54,7 +55,13 @@ def _groups(data: FieldData, focus: list[int]) -> list[Indices]:
 
 
 def _of(data: FieldData, entries: Indices) -> FieldData:
-    runs = [FieldRuns(X, Y[:, entries]) for X, Y in data.runs]
+    runs = []
+    for X, Y in data.runs:
+        own = Y[:, entries]
+        # A curve that ends before these entries tells of them only through its others.
+        if (empty := np.isnan(own).all(axis=1)).any():
+            own[empty] = np.where(np.isnan(own).all(axis=0), np.nan, filled(Y)[0][empty][:, entries])
+        runs.append(FieldRuns(X, own))
     return replace(data, runs=runs, shape=(len(entries),), coordinates=(None,), focus=())
 
 

@@ -7,6 +7,7 @@ moves along t then stays at one u, and its position is a smooth number like any 
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import cached_property
 from typing import ClassVar
 
 import numpy as np
@@ -97,7 +98,8 @@ class _Registered:
         self._places, self._heights, self._Y = places, heights, data.runs[TARGET].Y
         self.latents, self._split = [*places.latents, *heights.latents], len(places.latents)
         self._t = unit_axis(data)
-        self._gaps = np.where(np.all([np.isnan(runs.Y).all(axis=0) for runs in data.runs], axis=0), np.nan, 0)
+        Y = np.concatenate([runs.Y for runs in data.runs])
+        self._gaps = np.where(np.isnan(Y).all(axis=0), np.nan, filled(Y)[1])
 
     def given(self, X: Array, mean: Array, variance: Array, entries: Entries = ALL, /) -> FieldBelief:
         first, second = slice(self._split), slice(self._split, None)
@@ -126,10 +128,15 @@ class _Belief(DrawnBelief):
         )
         self._places, self._heights, self._t, self._gaps = places, heights, t, gaps
 
+    @cached_property
+    def variance(self) -> Array:
+        """`gaps` is the error that filling them left in each entry, and NaN for one that no run gave."""
+        return super().variance + self._gaps
+
     def values(self, latents: Array, /) -> Array:
         split = len(self._places.loadings)
         knots = self._places.values(latents[..., :split]).clip(0, 1)
         # A drawn course may run backwards. Sorting gives the nearest one that does not.
         knots.sort()
         knots[..., 0], knots[..., -1] = 0, 1
-        return interpolated(self._t, knots, self._heights.values(latents[..., split:])) + self._gaps
+        return interpolated(self._t, knots, self._heights.values(latents[..., split:])) + 0 * self._gaps

@@ -30,8 +30,8 @@ from doe_engine.plugin.ensemble import weigh
 
 FOLDS = ("matern52", "gaussian", "matern32", "matern52")
 """The profile of each search."""
-BANDS = (0, 2, 6, None)
-"""Smaller components are rougher, so beside one kernel for all, each of these ranges gets its own."""
+BANDS = (0, 2, 6)
+"""Smaller components are rougher, so beside one kernel for all, the range from each of these has its own."""
 _OBLIQUE = 2  # Coordinates. A third gained nothing on average.
 _RUNS_IN_ALL = 1200  # Over a band's searches. With many runs, they agree more and each costs more.
 _RUNS_PER_INPUT = 3  # With fewer, the rich kernel's seven parameters for each input would only fit chance.
@@ -84,7 +84,7 @@ def _process(sites: Sites, sources: Indices, profile: str, rich: bool) -> Proces
 
 
 def _bands(count: int) -> list[slice]:
-    bands = [slice(*ends) for ends in pairwise(BANDS) if (ends[0] or 0) < count]
+    bands = [slice(*ends) for ends in pairwise([*BANDS, count]) if ends[0] < count]
     return [slice(None), *bands] if len(bands) > 1 else [slice(None)]
 
 
@@ -128,7 +128,8 @@ class Scores:
         self.target = np.flatnonzero(sites.sources == TARGET)
         located, every = sites.located(sites.X, sites.sources), np.arange(self.size)
         # New runs bring new components, which join the last band that there was.
-        bands = [every, *np.split(every, BANDS[1 : len(learnt) - 1])][: len(learnt)]  # type: ignore[arg-type]
+        learnt = learnt[: len(_bands(self.size))]
+        bands = [every, *np.split(every, BANDS[1 : len(learnt) - 1])][: len(learnt)]
         held_out, found = np.zeros((2, len(self.target), self.size)), []
         for place, (columns, searches) in enumerate(zip(bands, learnt, strict=True)):
             fits = [
@@ -174,7 +175,9 @@ class Doubt:
         self._sites, self._chosen, self._centred = scores.sites, chosen, centred
         self._residual = np.zeros(len(scores.target)) if centred else residuals[:, chosen].sum(axis=1)
         self._experts = [each for each in scores.experts if each.weights @ chosen[each.columns]]
-        squares = np.square(residuals).mean(axis=0) * chosen + np.finfo(float).tiny ** 0.25
+        squares = np.square(residuals).mean(axis=0) * chosen
+        # An exact prediction still has its rounding, and a posterior's noise must be positive.
+        squares += np.finfo(float).eps * (squares.max() or np.finfo(float).eps ** 2)
         variances = np.array([each.kriging.leave_one_out()[1][scores.target] for each in self._experts])
         self._scales = [each.weights @ squares[each.columns] for each in self._experts] / variances.mean(
             axis=1

@@ -17,7 +17,7 @@ from doe_engine.gp.warps import Stretch
 from doe_engine.plugin import FieldData, FieldPlugin, FieldRuns
 from doe_engine.plugin.field_contract import FieldContract
 from doe_plugins.fields.auto import stacked
-from doe_plugins.fields.basis import principal_components
+from doe_plugins.fields.basis import Basis
 from doe_plugins.fields.gaps import filled
 
 T = np.linspace(0, 1, 60)
@@ -137,8 +137,9 @@ def test_gaps_are_filled_from_the_runs_that_went_further():
 @pytest.mark.parametrize("count", [30, 300])
 def test_components_agree_with_the_singular_values_and_account_for_what_they_drop(count):
     rng = np.random.default_rng(0)
-    Y = rng.standard_normal((count, 400)) / np.arange(1, 401) + 5
-    centre, scores, vectors, dropped = principal_components(Y)
+    Y = rng.standard_normal((count, 2100)) / np.arange(1, 2101) + 5
+    basis = Basis(Y)
+    centre, scores, vectors, dropped = basis.centre, basis.scores, basis.vectors, basis.dropped
     assert_allclose(np.linalg.norm(scores, axis=0)[:20], np.linalg.svdvals(Y - centre)[:20], rtol=1e-4)
     assert_allclose(np.square(centre + scores @ vectors - Y).mean(axis=0), dropped, atol=1e-12)
 
