@@ -116,10 +116,12 @@ def _section(model: Model, output: str) -> Section:
         drawn = {"field": plots.plot_field} | ({"held_out": plots.plot_held_out} if informative else {})
         images = {key: _image(plot, model, output) for key, plot in drawn.items()}
         return Section(model.explain(output), None, images)
-    sensitivity = sobol_indices(model, output) if informative and several_inputs else None
+    # A formula of a curve draws that curve at every point, and these two take tens of thousands.
+    surveyed = several_inputs and model.quantity(output).width == 1
+    sensitivity = sobol_indices(model, output) if informative and surveyed else None
     wanted: dict[str, tuple[Callable[..., Figure], object]] = {
         "validation": (plots.plot_validation, informative),
-        "map": (plots.plot_map, several_inputs),
+        "map": (plots.plot_map, surveyed),
         "slices": (plots.plot_slices, True),
         "trust": (plots.plot_trust, len(model.sources) > 1),
     }

@@ -212,7 +212,8 @@ class _Linearised:
             mean[rows], variance[rows] = defined_mean(belief.mean, 1), defined_mean(belief.variance, 1)
             shares[rows] = self._effects(belief, centre, spread)
         shares = np.nan_to_num(shares, posinf=0, neginf=0) + _TINY
-        shares *= (np.sqrt(np.nan_to_num(variance)) / np.linalg.norm(shares, axis=1))[:, None]
+        shares /= np.linalg.norm(shares, axis=1, keepdims=True)
+        shares *= np.sqrt(np.nan_to_num(variance))[:, None]
         slopes = [
             shares[:, at] / np.sqrt(each)[:, None] for at, each in zip(self._columns, totals, strict=True)
         ]

@@ -22,6 +22,7 @@ from doe_engine.analysis.plots.canvas import (
 )
 from doe_engine.analysis.slicing import Slice, anchor, checked, strongest
 from doe_engine.analysis.study import Study, model_of
+from doe_engine.analysis.verdict import Z95
 from doe_engine.loop.model import Model
 from doe_engine.plugin.protocols import TARGET
 
@@ -105,7 +106,11 @@ def _chosen(model: Model, output: str, inputs: Sequence[str] | None, count: int)
 
 def _draw_line(axes: Axes, line: Slice, model: Model, output: str) -> None:
     (name,), (ticks,) = line.names, line.ticks
-    low, mean, high = (line.shaped(model.quantile(line.table, p, output)) for p in (0.025, 0.5, 0.975))
+    if model.quantity(output).width == 1:
+        low, mean, high = (line.shaped(model.quantile(line.table, p, output)) for p in (0.025, 0.5, 0.975))
+    else:  # The quantiles of a formula of a curve would take thousands of drawn curves at each point.
+        mean, std = map(line.shaped, model.predict(line.table, output))
+        low, high = mean - Z95 * std, mean + Z95 * std
     band: dict[str, Any] = {"color": BLUE, "alpha": 0.2, "linewidth": 0, "label": "95% interval"}
     if line.space.inputs[name].count > 30:
         axes.plot(ticks, mean, color=BLUE, label="prediction")
