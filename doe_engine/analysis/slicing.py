@@ -33,7 +33,7 @@ class Slice:
 
     @classmethod
     def through(cls, space: Space, point: Array, names: Sequence[str], steps: int) -> Slice:
-        ticks = tuple(_ticks(space, name, steps) for name in names)
+        ticks = tuple(ticks_of(space, name, steps) for name in names)
         grids = np.meshgrid(*ticks)
         values = np.tile(point, (grids[0].size, 1))
         for name, grid in zip(names, grids, strict=True):
@@ -106,7 +106,8 @@ def strongest(space: Space, field: Callable[[dict[str, Column]], Array], count: 
     return [names[index] for index in np.sort(np.argsort(effects)[-count:])]
 
 
-def _ticks(space: Space, name: str, steps: int) -> Array:
+def ticks_of(space: Space, name: str, steps: int) -> Array:
+    """At most `steps` of an input's values, from end to end, or every option of a choice."""
     kind = space.inputs[name]
     if kind.count <= steps or isinstance(kind, Choices):
         return kind.levels()

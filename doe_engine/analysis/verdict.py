@@ -7,9 +7,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from doe_engine.analysis.validation import Validation
 from doe_engine.design.sampling import draw
 from doe_engine.design.stopping import CHECKS
-from doe_engine.grades import RELIABLE, basis, grade, percent, rounded
+from doe_engine.grades import GRADES, RELIABLE, basis, grade, percent, rounded
 from doe_engine.loop.model import Model
 from doe_engine.plugin.derived import moments
 from doe_engine.plugin.protocols import TARGET, Array
@@ -40,7 +41,22 @@ def varies(results: Array) -> bool:
     return bool(np.any(np.fmax.reduce(results) > np.fmin.reduce(results)))
 
 
-def judge(model: Model, output: str) -> Verdict:
+def judge(model: Model, output: str, validation: Validation | None = None) -> Verdict:
+    """By the model's own estimate or by a validation, whichever is worse."""
+    own = _estimated(model, output)
+    if validation is None or output not in validation.error:
+        return own
+    error, cover = validation.error[output], validation.cover[output]
+    sentence = (
+        f"On {len(validation.comparisons[output].actual):,} runs that it has not seen, it is off by "
+        f"{percent(error)} of their spread, and {cover:.0%} of the results lie in their 95% interval."
+    )
+    worse = own.grade in GRADES.values() and error > model.accuracy(output).high
+    reliable = own.reliable and error <= RELIABLE and cover >= LEAST_COVERAGE
+    return Verdict(grade(error) if worse else own.grade, reliable, [*own.sentences, sentence])
+
+
+def _estimated(model: Model, output: str) -> Verdict:
     """The estimated error, and whatever speaks against taking it at its word."""
     results = target_results(model, output)
     if not len(results):
@@ -90,5 +106,5 @@ def judge(model: Model, output: str) -> Verdict:
 
 def _size(model: Model, output: str, miss: float) -> str:
     if model.settings.outputs[output].scale == "linear":
-        return rounded(miss)
+        return f"{rounded(miss)} {model.settings.outputs[output].unit or ''}".rstrip()
     return f"{percent(np.expm1(miss))} of its value" if miss < 0.5 else f"a factor of {rounded(np.exp(miss))}"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import zipfile
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -18,18 +19,23 @@ file_argument = click.argument("file", type=PATH)
 store_argument = click.argument("store", type=PATH)
 
 
-def _renames(ctx: click.Context, param: click.Parameter, pairs: tuple[str, ...]) -> dict[str, str]:
-    for pair in pairs:
-        if "=" not in pair:
-            raise click.BadParameter(f"Give the file's name and the campaign's, as in Ma=mach, not {pair!r}.")
-    return {column.strip(): name.strip() for column, _, name in (pair.rpartition("=") for pair in pairs)}
+def pairs_of(wanted: str) -> Callable[[click.Context, click.Parameter, tuple[str, ...]], dict[str, str]]:
+    """The callback of an option that is given as A=B, any number of times."""
+
+    def parse(ctx: click.Context, param: click.Parameter, pairs: tuple[str, ...]) -> dict[str, str]:
+        for pair in pairs:
+            if "=" not in pair:
+                raise click.BadParameter(f"Give {wanted}, not {pair!r}.")
+        return {left.strip(): right.strip() for left, _, right in (pair.rpartition("=") for pair in pairs)}
+
+    return parse
 
 
 rename_option = click.option(
     "--rename",
     metavar="COLUMN=NAME",
     multiple=True,
-    callback=_renames,
+    callback=pairs_of("the file's name and the campaign's, as in Ma=mach"),
     help="Read a column under another name.",
 )
 decimal_option = click.option(

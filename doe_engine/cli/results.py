@@ -12,7 +12,15 @@ from typing import TYPE_CHECKING, Any, Literal, get_args, get_origin
 
 import click
 
-from doe_engine.cli.common import PATH, decimal_option, open_store, rename_option, store_argument, store_path
+from doe_engine.cli.common import (
+    PATH,
+    decimal_option,
+    open_store,
+    pairs_of,
+    rename_option,
+    store_argument,
+    store_path,
+)
 from doe_engine.cli.summary import summary
 from doe_engine.errors import DoeError
 
@@ -118,11 +126,33 @@ def export(store: Path) -> None:
 @click.option(
     "--output", "-o", type=PATH, default="report.html", show_default=True, help="The file to write."
 )
-def report(store: Path, output: Path) -> None:
+@click.option(
+    "--at",
+    metavar="INPUT=VALUE",
+    multiple=True,
+    callback=pairs_of("an input and its value, as in mach=0.7"),
+    help="Pass the slices and maps through this value, and start the profiler there.",
+)
+@click.option("--validate", "runs", type=PATH, metavar="RUNS.csv", help="Also test the model on these runs.")
+@rename_option
+@decimal_option
+def report(
+    store: Path,
+    output: Path,
+    at: dict[str, str],
+    runs: Path | None,
+    rename: dict[str, str],
+    decimal: str | None,
+) -> None:
     """Write a report as one HTML page."""
     from doe_engine.analysis.report import write_report
+    from doe_engine.spec.csv_reader import read_runs
 
-    write_report(open_store(store), output)
+    campaign, table = open_store(store), None
+    if runs:
+        read = read_runs(runs, campaign.settings, rename=rename, decimal=decimal)
+        table = read.columns | {"run_source": read.sources}
+    write_report(campaign, output, at=at, validate=table)
     click.echo(f"Wrote {output}.")
 
 

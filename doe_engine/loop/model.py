@@ -107,7 +107,9 @@ class Model:
 
     def results(self, output: str | None = None) -> Array:
         """What each run of `history` gave, in the user's units: shape (n, *axes), with NaN for none."""
-        return self._declared(output).decode(self._shaped(output, self._results(output).values))
+        values = self._results(output).values
+        values = np.pad(values, ((0, len(self.history.ids) - len(values)), (0, 0)), constant_values=np.nan)
+        return self._declared(output).decode(self._shaped(output, values))
 
     def quantity(self, output: str | None = None) -> Quantity:
         """Its moments and joint draws over the unit cube. They are the logarithm's for a log-scale output."""
@@ -157,6 +159,11 @@ class Model:
         under = 1.0 if below is None else ndtr(self._normal_score(X, output, below))
         # Taking the complement of the likelier event keeps the digits of a small probability.
         return np.asarray(np.minimum(over, under) - (1 - np.maximum(over, under))).clip(min=0)
+
+    def chance(self, X: Any, output: str | None = None) -> Array:
+        """The probability that a run of the target gives the output, and does not fail. Shape (m,)."""
+        with one_thread():
+            return self._fit(output).chances[TARGET](self._cube(X))
 
     def sample(self, X: Any, count: int = 1, output: str | None = None, *, seed: int | None = None) -> Array:
         """Joint draws of the target's output, shape (count, m, *axes)."""

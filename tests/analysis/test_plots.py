@@ -64,7 +64,7 @@ def test_the_error_curve_ends_at_the_present_without_pending_cost():
 
 def test_fronts_and_trust_are_drawn_where_the_surrogate_puts_them(sampled, scripted):
     campaign = sampled({"a": (0, 8), "b": (0, 1)}, np.add, 10, sources=SOURCES, surrogate=scripted)
-    (front,) = plots.plot_map(campaign, figure=Figure()).axes[0].collections[1].get_paths()
+    (front,) = plots.plot_map(campaign, figure=Figure()).axes[0].collections[2].get_paths()
     assert front.vertices[:, 0] == pytest.approx(2)
     (crossing,) = plots.plot_slices(campaign, figure=Figure()).axes[0].collections[1].get_segments()
     assert crossing[:, 0] == pytest.approx(2, abs=0.02)

@@ -1,8 +1,6 @@
 import base64
-import os
 import re
 import shutil
-import subprocess
 from html import unescape
 from xml.etree import ElementTree
 
@@ -11,6 +9,7 @@ import pytest
 
 from doe_engine import Campaign, DoeError
 from doe_engine.analysis.report import write_report
+from tests.browser import rendered
 
 MARKUP = "<b id='x'>&amp;</b>"
 FORMULA = r"$\nosuch_{$"
@@ -73,6 +72,7 @@ def test_the_page_of_a_running_campaign_has_every_part(running):
         "Leave-one-out check",
         "Where each source is trusted",
         "Sensitivity",
+        "Where runs fail",
     ]
     text = " ".join(unescape(page).split())
     for words in ("has not finished", "Runs pending", "late: not modelled yet", "70% comes from $a$"):
@@ -89,25 +89,21 @@ def test_users_text_stays_text_in_the_plots(running):
 
 @pytest.mark.skipif(not shutil.which("chromium"), reason="Chromium is not installed")
 def test_a_browser_draws_every_plot_and_shows_users_text_as_text(running, tmp_path):
-    # The page allows no script, so a page around it looks at what the browser made of it.
+    # The page allows only its own script, so a page around it looks at what the browser made of it.
     (running.parent / "probe.html").write_text(
-        """<iframe src="report.html" width="1000" height="800"></iframe><script>onload = () => {
+        """<iframe src="report.html" width="375" height="800"></iframe><script>onload = () => {
         const page = frames[0].document, root = page.documentElement;
         document.body.innerText = [
             "title=" + page.title,
             "drawn=" + [...page.images].filter(image => image.naturalWidth && image.height > 100).length,
-            "injected=" + page.querySelectorAll("script, b").length,
+            "injected=" + page.querySelectorAll("b, :not(#profiler) > script").length,
             "overflow=" + (root.scrollWidth > root.clientWidth),
             page.body.innerText.replaceAll("\\n", " "),
         ].join(" ");
         }</script>"""
     )
-    flags = ["headless", "disable-gpu", "disable-quic", "no-first-run", "disable-background-networking"]
-    flags += ["disable-component-update", "disable-sync", "allow-file-access-from-files", "dump-dom"]
-    flags += [f"user-data-dir={tmp_path}"] + ["no-sandbox"] * (hasattr(os, "geteuid") and os.geteuid() == 0)
-    command = ["chromium", *(f"--{flag}" for flag in flags), (running.parent / "probe.html").as_uri()]
-    seen = unescape(subprocess.run(command, capture_output=True, text=True, check=True, timeout=120).stdout)
-    assert "title=wing: report drawn=6 injected=0 overflow=false" in seen
+    seen = rendered(running.parent / "probe.html", tmp_path)
+    assert "title=wing: report drawn=7 injected=0 overflow=false" in seen
     assert f"{MARKUP}: " in seen
     assert REASON.replace("\n", " ") in seen
 

@@ -1,9 +1,15 @@
 """Running exports as their users would."""
 
 import ctypes
+import json
+import re
 import subprocess
+from importlib.resources import files
 
 import numpy as np
+
+from doe_engine.analysis.profiler import graph_data
+from tests.browser import rendered
 
 STRICT = ["-std=c99", "-pedantic", "-Wall", "-Wextra", "-Werror", "-Wno-overlength-strings"]
 
@@ -43,4 +49,11 @@ def run_c(path, inputs):
 
 
 def run_script(graph, inputs, folder):
-    raise NotImplementedError
+    """With the report's JavaScript, in a browser."""
+    script = files("doe_engine.analysis").joinpath("templates/graph.js").read_text()
+    (folder / "graph.html").write_text(
+        f"""<body><script>{script}; const predict = evaluator({json.dumps(graph_data(graph))});
+        document.body.innerText = JSON.stringify({json.dumps(inputs.tolist())}.map(predict))</script>"""
+    )
+    points = json.loads(re.search("<body>(.*)</body>", rendered(folder / "graph.html", folder))[1])
+    return {name: np.array([point[name] for point in points], dtype=float) for name in graph.results}

@@ -74,7 +74,7 @@ def computed(runtime, graph, interface, inputs, folder):
     return run_c(folder / "m.c", inputs)
 
 
-@pytest.mark.parametrize("runtime", ["numpy", "onnx", "cc"])
+@pytest.mark.parametrize("runtime", ["numpy", "onnx", "cc", "chromium"])
 def test_every_operation_agrees_with_numpy_and_an_unknown_option_gives_no_answer(case, runtime, tmp_path):
     graph, interface, inputs, wanted = case
     found = computed(runtime, graph, interface, np.vstack([inputs, [1, 3, 1, 5, 0, 0, 1, 0]]), tmp_path)

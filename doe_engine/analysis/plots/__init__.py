@@ -18,7 +18,9 @@ from doe_engine.analysis.plots.answers import (
     plot_fit,
     plot_posterior,
 )
+from doe_engine.analysis.plots.failures import plot_failures
 from doe_engine.analysis.plots.fields import plot_field, plot_held_out
+from doe_engine.analysis.plots.outputs import plot_new_runs, plot_outputs
 from doe_engine.analysis.plots.sensitivity import plot_sensitivity
 from doe_engine.analysis.plots.surface import plot_map, plot_slices
 from doe_engine.analysis.plots.trust import plot_trust
@@ -28,11 +30,14 @@ __all__ = [
     "plot_distributions",
     "plot_error",
     "plot_event",
+    "plot_failures",
     "plot_field",
     "plot_fit",
     "plot_held_out",
     "plot_map",
     "plot_posterior",
+    "plot_new_runs",
+    "plot_outputs",
     "plot_sensitivity",
     "plot_slices",
     "plot_trust",

@@ -13,8 +13,8 @@ from doe_engine.analysis.plots.canvas import (
     ORANGE,
     RED,
     legend,
-    literal,
     mark,
+    output_label,
     panels,
     space_log_ticks,
 )
@@ -61,7 +61,7 @@ def plot_validation(study: Study, output: str | None = None, *, figure: Figure |
             f"Leaving one run out needs {FEWEST_TO_VALIDATE} results of {output!r}, not {len(ids)}."
         )
     figure, (parity, misses) = panels(figure, 2, 2, 3.8)
-    scale, name = model.settings.outputs[output].scale, literal(output)
+    scale, name = model.settings.outputs[output].scale, output_label(model, output)
     parity.set(xscale=scale, yscale=scale, xlabel=f"actual {name}", ylabel=f"predicted {name}")
     misses.set(xlabel="run", ylabel="miss in standard deviations")
     misses.xaxis.set_major_locator(MaxNLocator(integer=True))
@@ -78,7 +78,6 @@ def plot_validation(study: Study, output: str | None = None, *, figure: Figure |
     parity.set_ylim(parity.get_ylim())
     bars = mean - Z95 * std, mean + Z95 * std
     parity.vlines(actual, *bars, color=BLUE, alpha=0.3, rasterized=len(ids) > MANY_MARKS)
-    space_log_ticks(parity.xaxis)
-    space_log_ticks(parity.yaxis)
+    space_log_ticks(parity.xaxis, parity.yaxis)
     legend(figure)
     return figure

@@ -4,14 +4,18 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
-from matplotlib import pyplot
+from matplotlib import pyplot, rcParams
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
-from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
+from matplotlib.font_manager import FontProperties
+from matplotlib.ticker import Locator, MaxNLocator, NullFormatter
 
+from doe_engine.loop.model import Model
+from doe_engine.loop.quantities import declaration
 from doe_engine.plugin.protocols import Array
 from doe_engine.spec.inputs import Choices, Continuous, Integer
 from doe_engine.spec.space import Space
@@ -22,6 +26,9 @@ MANY_MARKS = 500
 """More marks than this are drawn as an image, which keeps a vector file small."""
 LABEL_CHARACTERS = 40
 MOST_OPTIONS = 20
+_LOG_LABEL = "{x:.6g}"
+_DIGIT = 0.65  # A digit's width, over the font's size.
+_SLACK = 1e-9  # A round number at an axis's end is on it, however that end was rounded.
 
 
 def panels(figure: Figure | None, count: int, columns: int, height: float) -> tuple[Figure, list[Axes]]:
@@ -45,6 +52,14 @@ def literal(text: object) -> str:
     return short.replace("$", r"\$")
 
 
+def with_unit(name: str, unit: str | None) -> str:
+    return f"{literal(name)} ({literal(unit)})" if unit else literal(name)
+
+
+def output_label(model: Model, output: str) -> str:
+    return with_unit(output, declaration(model.settings, output).unit)
+
+
 def legend(figure: Figure) -> None:
     """One legend under all panels, with each label once."""
     entries = {
@@ -60,7 +75,7 @@ def label_inputs(axes: Axes, space: Space, names: Sequence[str]) -> None:
     """Give the horizontal axis, and the vertical one if there is a second name, to these inputs."""
     for name, letter, axis in zip(names, "xy", (axes.xaxis, axes.yaxis), strict=False):
         kind = space.inputs[name]
-        axis.set_label_text(literal(name))
+        axis.set_label_text(with_unit(name, kind.unit))
         if isinstance(kind, Continuous):
             axes.set(**{f"{letter}scale": kind.scale, f"{letter}lim": kind.ends})
             axis.set_major_locator(_even_ticks(whole=isinstance(kind, Integer)))
@@ -75,15 +90,43 @@ def label_inputs(axes: Axes, space: Space, names: Sequence[str]) -> None:
             axes.set(**{f"{letter}lim": (-0.5, kind.width - 0.5)})
 
 
-def space_log_ticks(axis: Axis) -> None:
-    """On a log axis whose limits are final, label a few round numbers, however short or long it is."""
-    if axis.get_scale() != "log":
-        return
-    decades = np.ptp(np.log10(axis.get_view_interval()))
-    rounds = LogLocator(subs=(1, 2, 5) if decades < 2 else (1,), numticks=7)
-    axis.set_major_locator(rounds if decades > 0.9 else _even_ticks())
-    axis.set_major_formatter("{x:.4g}")
-    axis.set_minor_formatter(NullFormatter())
+def space_log_ticks(*axes: Axis) -> None:
+    """On each log axis, label as many round numbers as have room, however short or long it is."""
+    for axis in axes:
+        if axis.get_scale() == "log":
+            axis.set_major_locator(_RoomyLogLocator())
+            axis.set_major_formatter(_LOG_LABEL)
+            axis.set_minor_formatter(NullFormatter())
+
+
+class _RoomyLogLocator(Locator):
+    """It chooses while the figure is drawn, as only then is the axis's length known."""
+
+    def __call__(self) -> Any:
+        axis: Any = self.axis
+        low, high = sorted(axis.get_view_interval())
+        horizontal, box = axis.axis_name == "x", axis.axes.bbox
+        em = FontProperties(size=rcParams["xtick.labelsize" if horizontal else "ytick.labelsize"]).get_size()
+        length = (box.width if horizontal else box.height) * 72 / axis.axes.figure.dpi / em
+        choices = _round_numbers(low, high)
+        for ticks in choices:
+            sizes = np.array([len(_LOG_LABEL.format(x=tick)) * _DIGIT if horizontal else 1 for tick in ticks])
+            gaps = np.diff(np.log(ticks)) / np.log(high / low) * length
+            if len(ticks) > 1 and np.all(gaps >= (sizes[1:] + sizes[:-1]) / 2 + 1):
+                return ticks
+        return choices[0][:1]
+
+
+def _round_numbers(low: float, high: float) -> list[Array]:
+    """Sets of them between two positive numbers, the best first."""
+
+    def within(ticks: Array) -> Array:
+        return ticks[(ticks >= low * (1 - _SLACK)) & (ticks <= high * (1 + _SLACK))]
+
+    decades = 10.0 ** np.arange(np.floor(np.log10(low)), np.ceil(np.log10(high)) + 1)
+    fine = np.outer(decades, (1, 2, 5)).ravel() if high >= 10 * low else _even_ticks().tick_values(low, high)
+    fine, decades = within(np.asarray(fine)), within(decades)
+    return [fine, *(ticks[::stride] for ticks in (decades, fine) for stride in range(1, len(ticks)))]
 
 
 def _even_ticks(*, whole: bool = False) -> MaxNLocator:

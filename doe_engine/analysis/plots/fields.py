@@ -21,7 +21,9 @@ from doe_engine.analysis.plots.canvas import (
     MOST_OPTIONS,
     legend,
     literal,
+    output_label,
     panels,
+    space_log_ticks,
 )
 from doe_engine.analysis.slicing import anchor
 from doe_engine.analysis.study import Study, model_of
@@ -57,7 +59,12 @@ def plot_field(
         _draw_band(axes, model, output, mean, std)
     else:
         figure = _maps(
-            figure, model, output, {f"predicted {literal(output)}": mean}, "standard deviation", std
+            figure,
+            model,
+            output,
+            {f"predicted {output_label(model, output)}": mean},
+            "standard deviation",
+            std,
         )
     layers.note_held(figure, model.space, point, ())
     legend(figure)
@@ -111,6 +118,7 @@ def _label(axes: Axes, model: Model, output: str) -> None:
             side.set_ticks(_places(axis), [literal(label) for label in axis.labels], rotation=40, ha="right")
         elif not axis.ordered:
             side.set_major_locator(MaxNLocator(integer=True))
+    space_log_ticks(axes.xaxis, axes.yaxis)
 
 
 def _draw_runs(axes: Axes, model: Model, output: str) -> None:
@@ -143,7 +151,7 @@ def _draw_band(axes: Axes, model: Model, output: str, mean: Array, std: Array) -
         rasterized=many,
     )
     axes.plot(places, mean, "-" if axis.ordered else ".", color=BLUE, label="prediction", rasterized=many)
-    axes.set(yscale=declared.scale, ylabel=literal(output))
+    axes.set(yscale=declared.scale, ylabel=output_label(model, output))
     _label(axes, model, output)
     return places
 

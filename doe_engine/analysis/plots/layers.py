@@ -10,6 +10,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import QuadMesh
 from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
 
 from doe_engine.analysis.plots.canvas import GREY, INK, ORANGE, RED, label_inputs, literal, mark
 from doe_engine.analysis.slicing import Slice
@@ -18,6 +19,7 @@ from doe_engine.errors import DoeError
 from doe_engine.loop.model import Model
 from doe_engine.plugin.derived import findings
 from doe_engine.plugin.protocols import TARGET, Array
+from doe_engine.spec.inputs import Choices
 from doe_engine.spec.space import Space
 
 LINE_STEPS, PLANE_STEPS = 400, 120
@@ -27,6 +29,8 @@ FRONT = "#e0218a"
 FORBIDDEN = "#e4e7eb"
 CHEAP_STYLES = (("^", GREY), ("s", "#8250df"), ("D", "#1a7f37"), ("v", "#9a6700"))
 MOST_HELD = 12
+CONTOURS = 7
+FAILING = "runs likely to fail"
 
 
 class RunGroup(NamedTuple):
@@ -46,7 +50,7 @@ def run_groups(model: Model, output: str, sources: Iterable[int]) -> list[RunGro
     history = model.history
     results = model.results(output)
     inside = np.all(abs(history.X - 0.5) <= 0.5 + 1e-9, axis=1)
-    given, of_target = np.isfinite(results), history.sources == TARGET
+    given, of_target = np.isfinite(results).any(axis=tuple(range(1, results.ndim))), history.sources == TARGET
 
     def group(label: str, style: tuple[str, str], rows: Mask) -> RunGroup:
         rows = rows & inside
@@ -79,6 +83,39 @@ def paint(axes: Axes, plane: Slice, field: Array, **style: Any) -> QuadMesh:
     return mesh
 
 
+def draw_contours(axes: Axes, plane: Slice, field: Array, scale: str) -> None:
+    """Labelled lines of equal value at round numbers. Between a choice's options there is nothing to draw."""
+    grid = np.ma.masked_invalid(plane.shaped(field))
+    ordered = not any(isinstance(plane.space.inputs[name], Choices) for name in plane.names)
+    if not (ordered and grid.count() and min(grid.shape) > 1 and grid.min() < grid.max()):
+        return
+    levels = np.asarray(MaxNLocator(CONTOURS).tick_values(grid.min(), grid.max()))
+    if scale == "log" and grid.max() > 10 * grid.min():
+        levels = np.unique(
+            [float(f"{level:.1g}") for level in np.geomspace(grid.min(), grid.max(), CONTOURS + 2)]
+        )
+    lines = axes.contour(
+        *plane.ticks, grid, levels=levels, colors="white", linewidths=0.7, linestyles="solid"
+    )
+    for label in axes.clabel(lines, fmt="%g", fontsize="small", colors=INK, inline=False):
+        label.set_bbox({"facecolor": "white", "alpha": 0.8, "linewidth": 0, "pad": 1})
+
+
+def draw_failing(axes: Axes, cut: Slice, model: Model, output: str) -> None:
+    """Shade where a run is likelier to fail than not, since no run bears the prediction out there."""
+    chance = cut.shaped(model.chance(cut.table, output))
+    if not np.any(chance < 0.5) or min(chance.shape) < 2:
+        return
+    style: dict[str, Any] = {"facecolor": "none", "edgecolor": RED, "linewidth": 0}
+    if chance.ndim == 2:
+        axes.contourf(*cut.ticks, chance, levels=[0, 0.5], hatches=["//"]).set(**style)
+    else:
+        axes.fill_between(
+            cut.ticks[0], 0, 1, where=chance < 0.5, transform=axes.get_xaxis_transform(), hatch="//", **style
+        )
+    axes.fill([], [], hatch="//", label=FAILING, **style)
+
+
 def draw_runs(axes: Axes, plane: Slice, groups: Iterable[RunGroup]) -> None:
     """Project runs on a plane."""
     across, up = (plane.space.names.index(name) for name in plane.names)
@@ -105,9 +142,8 @@ def draw_fronts(axes: Axes, cut: Slice, model: Model, output: str) -> None:
 def note_held(figure: Figure, space: Space, point: Array, free: Sequence[str]) -> None:
     """Say where the inputs that are not `free` are held."""
     held = [
-        f"{literal(name)} = {value:.4g}"
-        if isinstance(value, float)
-        else f"{literal(name)} = {literal(value)}"
+        f"{literal(name)} = {format(value, '.4g') if isinstance(value, float) else literal(value)}"
+        + f" {literal(space.inputs[name].unit or '')}".rstrip()
         for name, value in space.point(point).items()
         if name in space.varying and name not in free
     ]

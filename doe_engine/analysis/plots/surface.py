@@ -15,8 +15,8 @@ from doe_engine.analysis.plots.canvas import (
     BLUE,
     label_inputs,
     legend,
-    literal,
     mark,
+    output_label,
     panels,
     space_log_ticks,
 )
@@ -37,7 +37,7 @@ def plot_map(
     at: Mapping[str, Any] | None = None,
     figure: Figure | None = None,
 ) -> Figure:
-    """The prediction and its standard deviation over two inputs, with the runs and the fronts.
+    """The prediction and its standard deviation over two inputs, with the runs, fronts and failures.
 
     By default `inputs` are the two that matter most. `at` holds others at given values.
     """
@@ -47,14 +47,16 @@ def plot_map(
     plane = layers.plane_through(model, point, _chosen(model, output, inputs, 2))
     mean, std = model.predict(plane.table, output)
     figure, (left, right) = panels(figure, 2, 2, 3.9)
-    scale, name = model.settings.outputs[output].scale, literal(output)
+    scale, name = model.settings.outputs[output].scale, output_label(model, output)
     doubt, title = (std, "standard deviation") if scale == "linear" else (std / mean, "relative deviation")
     space_log_ticks(figure.colorbar(layers.paint(left, plane, mean, cmap="viridis", norm=scale)).ax.yaxis)
+    layers.draw_contours(left, plane, mean, scale)
     figure.colorbar(layers.paint(right, plane, doubt, cmap="Blues", vmin=0))
     left.set_title(f"predicted {name}", fontsize="medium")
     right.set_title(title, fontsize="medium")
     for axes, sources in ((left, [TARGET]), (right, range(len(model.sources)))):
         layers.draw_fronts(axes, plane, model, output)
+        layers.draw_failing(axes, plane, model, output)
         layers.draw_runs(axes, plane, layers.run_groups(model, output, sources))
     layers.note_held(figure, space, point, plane.names)
     legend(figure)
@@ -85,7 +87,7 @@ def plot_slices(
         if index % columns:
             axes.tick_params(which="both", labelleft=False)
         else:
-            axes.set_ylabel(literal(output))
+            axes.set_ylabel(output_label(model, output))
         _draw_line(axes, Slice.through(space, point, [name], layers.LINE_STEPS), model, output)
     if len(space.varying) == 1:
         _draw_results(grid[0], model, output)
@@ -120,6 +122,7 @@ def _draw_line(axes: Axes, line: Slice, model: Model, output: str) -> None:
         axes.hlines(mean, ticks - width / 2, ticks + width / 2, color=BLUE, label="prediction")
         axes.bar(ticks, high - low, width, low, **band)
     layers.draw_fronts(axes, line, model, output)
+    layers.draw_failing(axes, line, model, output)
     label_inputs(axes, line.space, line.names)
 
 
