@@ -58,7 +58,7 @@ class Original:
     runs: Array
     """In the cube."""
     guess: Traced | None = None
-    """Shape (1, size). If it helps, the form is fitted only to what it leaves."""
+    """Shape (1, size). The form is fitted to what it leaves, and has no value where it has none."""
 
     def copy(self, limit: float, efforts: Sequence[Effort]) -> Copy:
         """The closest of ever larger forms, up to the first that is well within the limit."""
@@ -73,7 +73,7 @@ class Original:
         X, weights = self._training_points(effort.points, rng)
         count = min(_BASIS_POINTS, _MOST_VALUES // self.size)
         values = self.space.decode(X)
-        first = self.predict(values[:count])
+        first = self._wanted(values[:count])
         # An entry that has no value anywhere keeps none, and a point that lacks any other is left out.
         known = np.isfinite(first).any(axis=0)
         whole = np.isfinite(first[:, known]).all(axis=1)
@@ -81,11 +81,12 @@ class Original:
             return traced(np.full((1, self.size), np.nan))
         first, shares = first[whole][:, known], weights[:count][whole] / weights[:count][whole].sum()
         enough = aim * _spread(first, shares) * np.sqrt(known.sum())
-        guess = traced(np.zeros((1, self.size)))
-        if self.guess is not None:
-            left = first - self._evaluated(self.guess, values[:count][whole])[:, known]
-            if np.isfinite(left).all() and _spread(left, shares) < _spread(first, shares):
-                guess, first = self.guess, left
+        guess = traced(np.zeros((1, self.size)) if self.guess is None else self.guess)
+        left = first - self._evaluated(guess, values[:count][whole])[:, known]
+        # A guess that does not help still says where there is no value.
+        guess, first = (
+            (guess, left) if _spread(left, shares) <= _spread(first, shares) else (0 * guess, first)
+        )
         centre, basis = np.full(self.size, np.nan), np.zeros((len(first), self.size))
         centre[known], leading = _components(first, shares, _TRUNCATED_SHARE * enough)
         if not len(leading):
@@ -100,7 +101,7 @@ class Original:
         runs = (self._coordinates(rng.permutation(self.runs)[: effort.centres // 2]) - middle) / unit
         form = fit_form((U - middle) / unit, scores[rows], weights, runs, effort, enough, rng)
         fitted = form((self._coordinates(self.inputs.cube) - middle) / unit) @ basis + centre
-        return traced(fitted + guess if guess is self.guess else fitted)
+        return traced(fitted if self.guess is None else fitted + guess)
 
     def _training_points(self, count: int, rng: np.random.Generator) -> tuple[Array, Array]:
         """Some are even over the bounds, since a distribution's tails are where a rare event is sought."""
@@ -136,11 +137,16 @@ class Original:
             form, np.sqrt(mean), np.sqrt(mean + 2 * doubt), np.sqrt(square.max()), spread, len(square)
         )
 
+    def _wanted(self, values: Array) -> Array:
+        if self.guess is None:
+            return self.predict(values)
+        return np.where(np.isfinite(self._evaluated(self.guess, values)), self.predict(values), np.nan)
+
     def _misses(self, form: Traced, values: Array) -> Iterator[tuple[Array, Array]]:
         """For some points at a time, the predictions less the form, and the predictions."""
         step = _MOST_VALUES // self.size
         for start in range(0, len(values), step):
-            predicted = self.predict(values[start : start + step])
+            predicted = self._wanted(values[start : start + step])
             yield predicted - self._evaluated(form, values[start : start + step]), predicted
 
     def _evaluated(self, form: Traced, values: Array) -> Array:

@@ -18,6 +18,7 @@ except ImportError:
 
 INPUT = "inputs"
 _OPSET, _IR_VERSION = 17, 8  # Of 2022, so that older runtimes read it too.
+_LEAST_SINGLE = float(np.finfo(np.float32).tiny)
 _RENAMED = {"subtract": "Sub", "multiply": "Mul", "divide": "Div", "power": "Pow", "maximum": "Max"}
 
 
@@ -60,6 +61,11 @@ class _Builder:
         match node.operation:
             case "input":
                 return INPUT
+            case "constant" if node.width == 1 and 0 < abs(node.data[0]) < _LEAST_SINGLE:
+                # ONNX Runtime reads a lone number in single precision, and would drop this one as zero.
+                value = self.whole(node, self.constant(node.data[None]))
+                self._varying.add(node)
+                return value
             case "constant":
                 return self.constant(node.data[None])
             case "take":

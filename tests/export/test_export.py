@@ -134,6 +134,15 @@ def test_a_large_field_a_missing_entry_and_a_constant_are_exported(tmp_path):
     assert found["flat"] == pytest.approx(7)
 
 
+def test_a_tiny_output_keeps_its_offset_and_an_undefined_formula_has_no_value(tmp_path):
+    outputs = {"y": {}, "root": {"formula": "sqrt(y * 1e60 - 2)"}}
+    model = fitted({"a": (0, 1)}, lambda a: 1e-60 * (1 + 2 * a), 12, outputs)
+    model.save(tmp_path / "m.onnx")
+    found = run_onnx(tmp_path / "m.onnx", np.array([[0.2], [0.9]]))
+    np.testing.assert_allclose(found["y"], [1.4e-60, 2.8e-60], rtol=0.005)
+    np.testing.assert_allclose(found["root"], [np.nan, 0.8**0.5], rtol=0.005)
+
+
 class Rippled(Stationary):
     """Its mean has a ripple that no small form can follow, and of which its variance knows nothing."""
 

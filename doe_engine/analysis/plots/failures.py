@@ -47,9 +47,7 @@ def plot_failures(
         label_inputs(axes, space, names)
     else:
         plane = layers.plane_through(model, point, names)
-        mesh = layers.paint(
-            axes, plane, 1 - model.chance(plane.table, output), cmap=SHADES, vmin=0, vmax=1
-        )
+        mesh = layers.paint(axes, plane, 1 - model.chance(plane.table, output), cmap=SHADES, vmin=0, vmax=1)
         figure.colorbar(mesh, format=PercentFormatter(1), label=CHANCE)
         layers.draw_runs(axes, plane, groups)
     layers.note_held(figure, space, point, names)
