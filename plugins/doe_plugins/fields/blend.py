@@ -9,9 +9,10 @@ from functools import cached_property
 import numpy as np
 
 from doe_engine.gp.prior import spans
-from doe_engine.plugin import TARGET, Array, Belief, FieldBelief, FieldPosterior, Findings
+from doe_engine.plugin import Array, FieldBelief, FieldPosterior, Findings
 from doe_engine.plugin.derived import findings
 from doe_engine.plugin.fields import ALL, Entries
+from doe_plugins.fields.misfit import Constant
 
 
 class Blend:
@@ -21,7 +22,7 @@ class Blend:
         self._members, self._weights = members, np.array([weights[name] for name in members])
         self._spans = spans(len(member.latents) for member in members.values())
         own = [latent for member in members.values() for latent in member.latents]
-        self.latents = [*own, *(_Constant() for _ in members)]
+        self.latents = [*own, *(Constant() for _ in members)]
 
     def given(self, X: Array, mean: Array, variance: Array, entries: Entries = ALL, /) -> FieldBelief:
         pairs = zip(self._members.values(), self._spans, strict=True)
@@ -64,26 +65,3 @@ class _BlendedBelief:
             apart = rightness[..., [place]] * (member.mean - self.mean)
             total = total + np.sqrt(weight) * (member.values(latents[..., at]) - member.mean + apart)
         return total
-
-
-class _Constant:
-    """A standard normal number that is the same everywhere. Only the target's runs tell of it."""
-
-    def at(self, X: Array, source: int = TARGET, /) -> Belief:
-        return _ConstantBelief(np.zeros(len(X)), np.full(len(X), float(source == TARGET)))
-
-    def leave_one_out(self) -> tuple[Array, Array]:
-        raise NotImplementedError("A blend's residuals come from its members.")
-
-
-@dataclass(frozen=True)
-class _ConstantBelief:
-    mean: Array
-    variance: Array
-
-    @property
-    def noise(self) -> Array:
-        return np.full(len(self.mean), np.finfo(float).eps)
-
-    def covariance(self, other: _ConstantBelief, /) -> Array:
-        return np.outer(self.variance, other.variance)

@@ -12,6 +12,7 @@ from doe_engine.plugin import (
     Array,
     FieldData,
     FieldPlugin,
+    FieldPosterior,
     FieldRuns,
     Findings,
     Parameters,
@@ -25,6 +26,7 @@ from doe_engine.plugin.fields import Entries
 from doe_plugins.fields.basis import Basis
 from doe_plugins.fields.gaps import filled
 from doe_plugins.fields.linear import Linear, patterns
+from doe_plugins.fields.misfit import with_misfit
 from doe_plugins.fields.scores import Doubt, Scores, Sites, learn_scores
 
 HARD_SHARE = 0.2
@@ -67,9 +69,13 @@ class Components(FieldPlugin):
             hard[str(column)] = {"parameters": learnt, "errors": [error, float(np.sqrt(squares[column]))]}
         return {"kernels": kernels, "hard": hard}
 
-    def fit(self, data: FieldData, parameters: Parameters) -> Linear:
-        table, surrogate = Table(data.runs), self._surrogate(data)
-        scores = Scores(table.sites, table.scores, parameters["kernels"])
+    def fit(self, data: FieldData, parameters: Parameters) -> FieldPosterior:
+        table = Table(data.runs)
+        return with_misfit(self.linear(data, table, parameters), table.gap_error + table.basis.dropped)
+
+    def linear(self, data: FieldData, table: Table, parameters: Parameters) -> Linear:
+        """The model of the table, which knows nothing of its filled gaps and dropped components."""
+        surrogate, scores = self._surrogate(data), Scores(table.sites, table.scores, parameters["kernels"])
         if table.flat:
             return constant(table, scores)
         vectors, residuals, every = table.basis.vectors, scores.residuals.copy(), np.arange(scores.size)
@@ -97,10 +103,7 @@ class Components(FieldPlugin):
             for column, posterior in own.items()
             if not isinstance(posterior.base, Doubt)
         )
-        unexplained = table.gap_error + table.basis.dropped
-        return Linear(
-            offset, latents, loadings, unexplained, table.Y, lambda: residuals @ vectors, Findings(summary)
-        )
+        return Linear(offset, latents, loadings, table.Y, lambda: residuals @ vectors, Findings(summary))
 
     def _surrogate(self, data: FieldData) -> SurrogatePlugin:
         if data.surrogate.name == "auto" and len(data.runs) == 1:
@@ -116,7 +119,6 @@ def constant(table: Table, scores: Scores) -> Linear:
         lambda X, entries: np.tile(table.centre[entries], (len(X), 1)),
         [Doubt(scores, np.ones(1, dtype=bool), np.ones((count, 1)), centred=True)],
         np.full((1, size), spread),
-        np.zeros(size),
         table.Y,
         lambda: np.zeros_like(table.Y),
         Findings("All results are equal so far."),

@@ -33,6 +33,7 @@ from doe_engine.plugin.ensemble import weigh
 from doe_engine.plugin.fields import ALL, Entries
 from doe_plugins.fields.components import Table, constant
 from doe_plugins.fields.linear import Linear, patterns
+from doe_plugins.fields.misfit import with_misfit
 from doe_plugins.fields.registered import MOST_TRIED, interpolated, unit_axis
 from doe_plugins.fields.scores import Doubt, Scores, learn_scores
 
@@ -148,7 +149,8 @@ class Joint(FieldPlugin):
         doubt = Doubt(scores, np.ones(scores.size, dtype=bool), even, centred=True)
         misfit = np.square(table.Y - offset(runs.X, ALL)).mean(axis=0)
         told = Findings("One process over the inputs and the axis, along which the inputs slide the curve.")
-        return Linear(offset, [doubt] * len(loadings), loadings, misfit, table.Y, lambda: residuals, told)
+        field = Linear(offset, [doubt] * len(loadings), loadings, table.Y, lambda: residuals, told)
+        return with_misfit(field, misfit)
 
 
 class _Sliding:

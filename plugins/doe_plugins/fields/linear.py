@@ -33,7 +33,6 @@ class LinearBelief:
     loadings: Array
     means: Array
     variances: Array
-    unexplained: Array | float = 0.0
 
     @cached_property
     def mean(self) -> Array:
@@ -41,7 +40,7 @@ class LinearBelief:
 
     @cached_property
     def variance(self) -> Array:
-        return np.asarray(self.variances @ self.loadings**2 + self.unexplained + 0 * self.offset)
+        return np.asarray(self.variances @ self.loadings**2 + 0 * self.offset)
 
     def row(self, row: int) -> LinearBelief:
         """At one of its points."""
@@ -61,8 +60,6 @@ class Linear:
     latents: Sequence[Posterior]
     loadings: Array
     """Shape (k, v)."""
-    unexplained: Array
-    """A variance for each entry that no latent accounts for, (v,)."""
     Y: Array
     """The target's runs, with their gaps filled."""
     residuals: Callable[[], Array]
@@ -71,14 +68,12 @@ class Linear:
 
     def given(self, X: Array, mean: Array, variance: Array, entries: Entries = ALL, /) -> LinearBelief:
         offset = self.offset(X, entries)
-        return LinearBelief(offset, self.loadings[:, entries], mean, variance, self.unexplained[entries])
+        return LinearBelief(offset, self.loadings[:, entries], mean, variance)
 
     def left_out(self) -> LinearBelief:
         """About each run of the target, from the others."""
         variances = np.column_stack([latent.leave_one_out()[1] for latent in self.latents])
-        return LinearBelief(
-            self.Y - self.residuals(), self.loadings, 0 * variances, variances, self.unexplained
-        )
+        return LinearBelief(self.Y - self.residuals(), self.loadings, 0 * variances, variances)
 
     def leave_one_out(self) -> tuple[Array, Array]:
         return self.residuals(), self.left_out().variance

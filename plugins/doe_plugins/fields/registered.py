@@ -7,7 +7,6 @@ moves along t then stays at one u, and its position is a smooth number like any 
 from __future__ import annotations
 
 from dataclasses import replace
-from functools import cached_property
 from typing import ClassVar
 
 import numpy as np
@@ -24,9 +23,10 @@ from doe_engine.plugin import (
     Parameters,
 )
 from doe_engine.plugin.fields import ALL, DrawnBelief, Entries
-from doe_plugins.fields.components import Components
+from doe_plugins.fields.components import Components, Table
 from doe_plugins.fields.gaps import filled
 from doe_plugins.fields.linear import Linear, LinearBelief
+from doe_plugins.fields.misfit import with_misfit
 
 RISE_SHARE = 0.8
 """Of u, which follows a curve's rises and falls. The rest follows the axis, and keeps flat stretches."""
@@ -59,9 +59,15 @@ class Registered(FieldPlugin):
 
     def fit(self, data: FieldData, parameters: Parameters) -> FieldPosterior:
         places, heights = (
-            self._components.fit(each, parameters[key]) for key, each in _aligned(data).items()
+            self._components.linear(each, Table(each.runs), parameters[key])
+            for key, each in _aligned(data).items()
         )
-        return _Registered(places, heights, data)
+        given = np.concatenate([runs.Y for runs in data.runs])
+        whole, gap_error = filled(given)
+        # The knots cut corners, so even a run's own curve does not come back exactly.
+        lost = interpolated(unit_axis(data), places.Y, heights.Y) - whole[: len(places.Y)]
+        misfit = np.where(np.isnan(given).all(axis=0), np.nan, gap_error + np.square(lost).mean(axis=0))
+        return with_misfit(_Registered(places, heights, data), misfit)
 
     @property
     def _components(self) -> Components:
@@ -98,20 +104,18 @@ class _Registered:
         self._places, self._heights, self._Y = places, heights, data.runs[TARGET].Y
         self.latents, self._split = [*places.latents, *heights.latents], len(places.latents)
         self._t = unit_axis(data)
-        Y = np.concatenate([runs.Y for runs in data.runs])
-        self._gaps = np.where(np.isnan(Y).all(axis=0), np.nan, filled(Y)[1])
 
     def given(self, X: Array, mean: Array, variance: Array, entries: Entries = ALL, /) -> FieldBelief:
         first, second = slice(self._split), slice(self._split, None)
         places = self._places.given(X, mean[:, first], variance[:, first])
         heights = self._heights.given(X, mean[:, second], variance[:, second])
-        return _Belief(places, heights, self._t[entries], self._gaps[entries])
+        return _Belief(places, heights, self._t[entries])
 
     def leave_one_out(self) -> tuple[Array, Array]:
         places, heights = self._places.left_out(), self._heights.left_out()
         mean, variance = np.empty((2, *self._Y.shape))
         for row in range(len(mean)):  # One at a time, since a curve may be long.
-            belief = _Belief(places.row(row), heights.row(row), self._t, self._gaps)
+            belief = _Belief(places.row(row), heights.row(row), self._t)
             mean[row], variance[row] = belief.mean[0], belief.variance[0]
         return self._Y - mean, variance
 
@@ -122,16 +126,11 @@ class _Registered:
 
 
 class _Belief(DrawnBelief):
-    def __init__(self, places: LinearBelief, heights: LinearBelief, t: Array, gaps: Array) -> None:
+    def __init__(self, places: LinearBelief, heights: LinearBelief, t: Array) -> None:
         super().__init__(
             np.hstack([places.means, heights.means]), np.hstack([places.variances, heights.variances])
         )
-        self._places, self._heights, self._t, self._gaps = places, heights, t, gaps
-
-    @cached_property
-    def variance(self) -> Array:
-        """`gaps` is the error that filling them left in each entry, and NaN for one that no run gave."""
-        return super().variance + self._gaps
+        self._places, self._heights, self._t = places, heights, t
 
     def values(self, latents: Array, /) -> Array:
         split = len(self._places.loadings)
@@ -139,4 +138,4 @@ class _Belief(DrawnBelief):
         # A drawn course may run backwards. Sorting gives the nearest one that does not.
         knots.sort()
         knots[..., 0], knots[..., -1] = 0, 1
-        return interpolated(self._t, knots, self._heights.values(latents[..., split:])) + 0 * self._gaps
+        return interpolated(self._t, knots, self._heights.values(latents[..., split:]))

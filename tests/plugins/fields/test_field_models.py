@@ -87,6 +87,16 @@ def test_bands_are_neither_too_narrow_nor_too_wide(noise):
     assert cover > 0.9 and 0.8 < width < (1.3 if noise else 3)
 
 
+@pytest.mark.parametrize("model", ["joint", "registered"])
+def test_among_crowded_runs_a_formula_is_as_unsure_as_its_curve_and_as_it_misses(model):
+    campaign = fitted(smooth, 12, model=model, formulas={"middle": {"formula": f"at(y, t={T[30]})"}})
+    near = 0.5 + 1e-4 * TEST[:12]  # As around an optimum.
+    campaign.add(near[:8], {"y": smooth(near[:8])})
+    mean, std = campaign.predict(near[8:], "middle")
+    assert_allclose(std, campaign.predict(near[8:], "y").std[:, 30], rtol=0.2)
+    assert 0.3 < np.linalg.norm(std) / np.linalg.norm(mean - smooth(near[8:])[:, 30]) < 30
+
+
 def test_the_members_near_a_maximum_are_found_and_the_others_cost_nothing():
     def members(X):
         a, b, c = X.T
