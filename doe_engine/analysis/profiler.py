@@ -25,7 +25,7 @@ from doe_engine.spec.inputs import Choices, Continuous
 from doe_engine.spec.space import Space
 
 EFFORT = Effort(2048, 2, 12, 30, 400)
-"""It takes about a second for each output, and a slider still answers at once. No copy is refused."""
+"""It takes seconds for each output, and a slider still answers at once. No copy is refused."""
 _ROUGH_EFFORT = Effort(1024, 0, 0, 0, 250)
 _ROUGH_LIMIT = 0.4  # Of the spread of a band's log width, or of the chance of failure, which are only guides.
 MOST_ENTRIES = 2000

@@ -106,12 +106,21 @@ def draw_failing(axes: Axes, cut: Slice, model: Model, output: str) -> None:
     chance = cut.shaped(model.chance(cut.table, output))
     if not np.any(chance < 0.5) or min(chance.shape) < 2:
         return
+    places = list(cut.ticks)
+    for at, name in enumerate(cut.names):
+        if cut.space.inputs[name].count == len(ticks := places[at]):
+            # Each of a few values is shaded over its whole cell, as it is painted.
+            middles = (ticks[:-1] + ticks[1:]) / 2
+            places[at] = np.hstack(
+                [2 * ticks[0] - middles[0], middles.repeat(2), 2 * ticks[-1] - middles[-1]]
+            )
+            chance = chance.repeat(2, axis=-1 - at)
     style: dict[str, Any] = {"facecolor": "none", "edgecolor": RED, "linewidth": 0}
     if chance.ndim == 2:
-        axes.contourf(*cut.ticks, chance, levels=[0, 0.5], hatches=["//"]).set(**style)
+        axes.contourf(*places, chance, levels=[0, 0.5], hatches=["//"]).set(**style)
     else:
         axes.fill_between(
-            cut.ticks[0], 0, 1, where=chance < 0.5, transform=axes.get_xaxis_transform(), hatch="//", **style
+            places[0], 0, 1, where=chance < 0.5, transform=axes.get_xaxis_transform(), hatch="//", **style
         )
     axes.fill([], [], hatch="//", label=FAILING, **style)
 
