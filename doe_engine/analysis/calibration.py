@@ -112,9 +112,9 @@ def calibrate(study: Study, match: Mapping[str, Any] | None = None) -> Calibrati
     with one_thread():
         answer = model.answer(goal)
         assert isinstance(answer, Match)
-        (X, features), error = answer.posterior, answer.error
+        (X, losses), error = answer.posterior, answer.error
         fits = _fits(model, goal, answer)
-    columns, count, least = space.columns(space.decode(X)), answer.quantity.size, features[:, 0].min()
+    columns, count, least = space.columns(space.decode(X)), answer.quantity.size, losses[:, 0].min()
     ordered = [name for name in space.varying if not isinstance(space.inputs[name], Choices)]
     # An input with `when` has a value only in the draws where it exists.
     drawn = {name: np.asarray(columns[name], dtype=np.float64) for name in ordered}

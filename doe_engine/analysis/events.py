@@ -76,4 +76,4 @@ def _likeliest(model: Model, X: Array) -> dict[str, Any]:
         return {}
     space = model.space
     point = space.point(space.decode(X[[np.square(space.to_normal(X)).sum(axis=1).argmin()]])[0])
-    return {name: point[name] for name in space.varying}
+    return {name: point[name] for name in space.varying if name in point}

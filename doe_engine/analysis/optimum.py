@@ -114,7 +114,8 @@ def _found(model: Model, goal: goals.Optimum, answer: Optimum, table: Best) -> l
     judged = [f"{name}_mean" if f"{name}_mean" in table else name for name in goal.signs]
     if len(goal.signs) == 1:
         ((name, found),) = table.attainable.items()
-        inputs = ", ".join(f"{each} = {shown(table[each].item(0))}" for each in model.space.varying)
+        point = model.space.point(model.space.values({each: table[each] for each in model.space.names})[0])
+        inputs = ", ".join(f"{each} = {shown(point[each])}" for each in model.space.varying if each in point)
         sentences = [
             f"The best {allowed}run is run {table['run_id'][0]}, with {name} = "
             f"{shown(found.estimate)}{unit_of(model, name)}, at {inputs}.",

@@ -17,8 +17,7 @@ _REFERENCE = 0.1  # Of an objective's range over the runs: how far past the fron
 _TAIL = 8.0  # Beyond so many deviations a score grows as its logarithm, so that no gain rounds to zero.
 _PRECISION = 1e-7  # Of a term's spread. A search keeps so far inside a condition that is known exactly.
 _RADII = np.geomspace(1e-3, 0.3, 128)  # Of the points that are scattered around the front.
-_DESCENTS, _CLIMBS = 2, 4  # Starts of the two local searches.
-_ITERATIONS = 12  # Of each. The next ask starts from the run that this one finds.
+_ITERATIONS = 12  # Of a local search. The next ask starts from the run that this one finds.
 _STEP = 1e-4  # Of central differences.
 _MOST_VALUES = 2**20  # Of points by boxes at a time.
 
@@ -41,7 +40,7 @@ class Improvement:
         self._terms, self._count, self._boldness = terms, terms.objectives, boldness
         X, Y = terms.quantity.runs
         self._X = np.vstack([X, pending])
-        known = np.vstack([Y, SplitNormal.of(terms.quantity, pending).median])
+        self._known = known = np.vstack([Y, SplitNormal.of(terms.quantity, pending).median])
         self._front = front_rows(known, self._count)
         defined = np.ma.masked_invalid(np.vstack([known, np.full(known.shape[1], np.nan)]))
         spread = np.ma.filled(defined.max(axis=0) - defined.min(axis=0), 0)
@@ -62,10 +61,16 @@ class Improvement:
         """
         leaders = self._X[rng.permutation(self._front)].clip(0, 1)
         X = self._ranked(np.vstack([pool, self._scattered(leaders, rng)]))
-        starts = np.vstack([leaders[: self._count == 1], X])[:_DESCENTS]
-        ends = np.array([self._descend(start) for start in starts])
-        X = self._ranked(np.vstack([ends, self._scattered(ends, rng)[::2], X[: len(pool)]]))
-        return self._ranked(np.vstack([self._climb(X[:_CLIMBS]), X]))
+        far = self._ranked(pool)[0]
+        near = leaders[0] if self._count == 1 and len(leaders) else X[0]
+        ends = np.array([self._descend(near, 1), self._descend(near, -1), self._descend(far, -1)])
+        X = self._ranked(np.vstack([self._scattered(ends, rng)[::2], X[: len(pool)]]))
+        return self._ranked(np.vstack([ends, self._climb(np.vstack([ends, X[0]])), X]))
+
+    def extremes(self) -> Array:
+        """For each objective by itself, the point where it may be least, sought from the front's end."""
+        ends = self._X[self._front[self._known[self._front, : self._count].argmin(axis=0)]].clip(0, 1)
+        return self._snapped(np.array([self._descend(end, -1, only) for only, end in enumerate(ends)]))
 
     def _gain(self, X: Array) -> Array:
         belief, volumes = SplitNormal.of(self._terms.quantity, X), np.ones(1)
@@ -96,21 +101,25 @@ class Improvement:
         steps = _RADII[:, None] * rng.standard_normal((len(_RADII), centres.shape[1]))
         return np.asarray(np.resize(centres, steps.shape) + steps)
 
-    def _descend(self, start: Array) -> Array:
-        """Lower every predicted objective by the same share t, with each margin a deviation above zero."""
-        count, dim = self._count, len(start)
+    def _descend(self, start: Array, caution: int, only: int | None = None) -> Array:
+        """Lower `only` one objective, or all by the same share of their spreads, with no margin below zero.
+
+        With a caution of 1, the margins count as a deviation worse than predicted. With −1, all terms count
+        as a deviation better.
+        """
+        lowered, dim = np.arange(len(self._spread)) < self._count, len(start)
 
         @lru_cache(maxsize=1)
         def room(x: tuple[float, ...]) -> tuple[Array, Array]:
             points = np.vstack([x, stencil(np.array([x]), _STEP)])
             median, below, _ = SplitNormal.of(self._terms.quantity, self._terms.snap(points))
-            below = np.maximum(below, _PRECISION * self._spread)
-            values = np.hstack([-median[:, :count], (median - below)[:, count:]]) / self._spread
+            shifts = np.where(lowered, max(-caution, 0), -caution) * below
+            values = (np.where(lowered, -median, median) + shifts) / self._spread - _PRECISION
             up, down = (values := np.nan_to_num(values, nan=-1))[1:].reshape(2, dim, -1)
             return values[0], (up - down).T / (2 * _STEP)
 
-        lowered = np.arange(len(self._spread)) < count
         first = room(tuple(start))[0] * lowered
+        kept = ~lowered | (only is None) | (np.arange(len(lowered)) == only)
         found = optimize.minimize(
             lambda v: (-v[-1], -np.eye(dim + 1)[-1]),
             np.append(start, 0),
@@ -119,8 +128,8 @@ class Improvement:
             bounds=[*[(0, 1)] * dim, (None, None)],
             constraints={
                 "type": "ineq",
-                "fun": lambda v: room(tuple(v[:-1]))[0] - first - lowered * v[-1],
-                "jac": lambda v: np.column_stack([room(tuple(v[:-1]))[1], -1.0 * lowered]),
+                "fun": lambda v: (room(tuple(v[:-1]))[0] - first - lowered * v[-1])[kept],
+                "jac": lambda v: np.column_stack([room(tuple(v[:-1]))[1], -1.0 * lowered])[kept],
             },
             options={"maxiter": _ITERATIONS, "ftol": _PRECISION},
         )

@@ -5,6 +5,7 @@ import pytest
 from scipy import stats
 
 from doe_engine.analysis import calibrate
+from doe_engine.design.goals.match import losses
 from doe_engine.spec.goals import parse_goal
 from tests.goals.studies import NORMAL, SQUARE, given, run
 
@@ -56,7 +57,9 @@ def test_the_likelihood_is_a_normal_density_with_the_models_covariance_added(cou
     measured = {"value": decay(0.5, 0.5)["v"][:count], "std": 0.02, "at": {"time": TIME[:count].tolist()}}
     answer = model.answer(parse_goal({"match": {"v": measured}}))
     draws = answer.quantity.sample(X, 40_000, np.random.default_rng(0))
-    for (misfit, log_determinant), residuals in zip(answer.describe(X), draws.swapaxes(0, 1), strict=True):
+    for (misfit, log_determinant), residuals in zip(
+        losses(answer.describe(X)), draws.swapaxes(0, 1), strict=True
+    ):
         mean, covariance = residuals.mean(axis=0), np.eye(count) + np.cov(residuals.T)
         assert misfit == pytest.approx(mean @ np.linalg.solve(covariance, mean), rel=0.05)
         assert log_determinant == pytest.approx(np.linalg.slogdet(covariance)[1], abs=0.1)

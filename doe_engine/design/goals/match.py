@@ -29,14 +29,14 @@ class Match(Answer):
 
     @cached_property
     def posterior(self) -> tuple[Array, Array]:
-        """Equally weighted draws in the cube, in no order, and what `describe` gives at each."""
+        """Equally weighted draws in the cube, in no order, and the `losses` at each."""
         X, features = self._drawn(_PARTICLES, SAMPLES // _PARTICLES)
         if np.isnan(features[:, 0]).all():
             raise DoeError(
                 "No input gives every value that was measured. Leave out those that no run reaches."
             )
         order = self._rng("order").permutation(len(X))
-        return X[order], features[order]
+        return X[order], losses(features[order])
 
     @property
     def doubtful(self) -> Array:
@@ -48,32 +48,32 @@ class Match(Answer):
 
         Each joint draw of the model stands for the simulator in turn, and reweights the posterior's draws.
         """
-        X, features = (each[:JOINT] for each in self.posterior)
+        X, expected = (each[:JOINT] for each in self.posterior)
         Z, rng = self._domain.to_normal(X), self._rng("draws")
         Z = (Z - Z.mean(axis=0)) / (Z.std(axis=0) + np.sqrt(np.finfo(float).eps))
         step, shifts = max(1, _MOST_VALUES // (len(X) * self.quantity.size)), []
         for start in range(0, DRAWS, step):
             residuals = self.quantity.sample(X, min(step, DRAWS - start), rng)
-            logs = np.nan_to_num((features.sum(axis=1) - np.vecdot(residuals, residuals)) / 2, nan=-np.inf)
+            logs = np.nan_to_num((expected.sum(axis=1) - np.vecdot(residuals, residuals)) / 2, nan=-np.inf)
             weights = np.exp(logs - logs.max(axis=1, keepdims=True))
             shifts.append(abs(weights @ Z).max(axis=1) / weights.sum(axis=1))
         return float(np.quantile(np.concatenate(shifts), 1 - TAIL))
 
     def describe(self, X: Array) -> Array:
-        """r′C⁻¹r and log det C, shape (m, 2), for the residuals r with covariance C = I + E′E.
+        """What `losses` takes: r′r, and the eigenvalues λ of EE′ with the squares of Er along their vectors.
 
-        E (latents, N) is how the model's doubt moves them, so errors along a curve count as correlated.
+        r (N,) holds the residuals, and E (latents, N) how the model's doubt moves them. So the model's errors
+        along a curve count as correlated.
         """
-        features = np.empty((len(X), 2))
+        features = np.empty((len(X), 1 + 2 * min(len(self.quantity.latents), self.quantity.size)))
         for rows, residuals, effects in linearised(self.quantity, X):
-            defined = np.isfinite(effects.sum(axis=(1, 2)) + residuals.sum(axis=1))
-            r, E = np.where(defined[:, None], residuals, 0), np.where(defined[:, None, None], effects, 0)
-            few = E.shape[1] < E.shape[2]  # Then Woodbury's identity leaves the smaller system.
-            C, b = (E @ E.mT, E @ r[..., None]) if few else (E.mT @ E, r[..., None])
-            np.einsum("mii->mi", C)[:] += 1 + np.finfo(float).eps * np.einsum("mii->m", C)[:, None]
-            form = (b * np.linalg.solve(C, b)).sum(axis=(1, 2))
-            misfit = np.maximum(np.vecdot(r, r) - form, 0) if few else form
-            features[rows] = np.where(defined, [misfit, np.linalg.slogdet(C)[1]], np.nan).T
+            defined = np.isfinite(effects.sum(axis=(1, 2)) + residuals.sum(axis=1))[:, None]
+            r, E = np.where(defined, residuals, 0), np.where(defined[..., None], effects, 0)
+            few = E.shape[1] < E.shape[2]  # EE′ and E′E share their eigenvalues, so the smaller will do.
+            values, vectors = np.linalg.eigh(E @ E.mT if few else E.mT @ E)
+            along = np.square(vectors.mT @ (E @ r[..., None] if few else r[..., None]))[..., 0]
+            found = [np.vecdot(r, r), abs(values), along if few else along * abs(values)]
+            features[rows] = np.where(defined, np.column_stack(found), np.nan)
         return features
 
     def _drawn(self, count: int, sweeps: int) -> tuple[Array, Array]:
@@ -93,5 +93,16 @@ class Match(Answer):
         return X, features
 
 
+def losses(features: Array, temperature: float = 0.0) -> Array:
+    """r′C⁻¹r and log det C, shape (m, 2), for C = I + E′E, by Woodbury's identity.
+
+    A temperature t multiplies the measurements' variance by 1 + t. To widen the model's as well would herd
+    the particles to where it is unsure.
+    """
+    noise, (values, along) = 1 + temperature, np.split(features[:, 1:], 2, axis=1)
+    misfit = np.maximum(features[:, 0] - np.sum(along / (noise + values), axis=1), 0) / noise
+    return np.column_stack([misfit, np.log1p(values / noise).sum(axis=1)])
+
+
 def _log_likelihood(features: Array, temperature: float) -> Array:
-    return np.asarray(-features.sum(axis=1) / 2 / (1 + temperature))
+    return np.asarray(-losses(features, temperature).sum(axis=1) / 2)

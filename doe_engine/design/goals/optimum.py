@@ -76,7 +76,10 @@ class Optimum(Answer):
     def doubtful(self) -> Array:
         """Where a better run is likeliest, and an even share of the domain."""
         even, rng = int(EVEN_SHARE * JOINT), self._rng("contenders")
-        found = Improvement(self.terms, self.nodes[0][:0]).contenders(self.nodes[0], rng)
+        improvement = Improvement(self.terms, self.nodes[0][:0])
+        found = improvement.contenders(self.nodes[0], rng)
+        if len(self.front):
+            found = np.vstack([improvement.extremes(), found])
         X = np.vstack([runnable(self._domain, found)[: JOINT - even], self.nodes[0][:even]])
         return np.asarray(X[self.fitted.chances[TARGET](X) >= 1 / 2])
 
