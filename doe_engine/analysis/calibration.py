@@ -63,7 +63,7 @@ class Calibration:
     error: float
     """By how many of its standard deviations an input's posterior mean may move once the model is exact."""
     gap: str
-    """In words, any part of the domain that no run reaches."""
+    """In words, why the runs cannot bear it out yet, if that is so."""
     fits: dict[str, Fit] = field(repr=False)
     units: dict[str, str] = field(repr=False)
 
@@ -88,7 +88,7 @@ class Calibration:
         lines += [f"The data cannot tell {listed(group)} apart." for group in self.confounded]
         lines += [f"The data say little about {listed(self.uninformed or [''])}."] * bool(self.uninformed)
         more = " More runs would sharpen this answer." * (self.error > _ROUGH)
-        moved = f"An exact model could move a mean by up to {rounded(self.error)} of its standard deviation."
+        moved = f"An exact model could move a mean by up to {percent(self.error)} of its standard deviation."
         return [*lines, moved + more] + [self.gap] * bool(self.gap)
 
     def __str__(self) -> str:

@@ -31,7 +31,7 @@ class EventProbability:
     typical: dict[str, Any]
     """The inputs at which the model finds the event likeliest. Empty if it finds it nowhere."""
     gap: str
-    """In words, any part of the domain that no run reaches."""
+    """In words, why the runs cannot bear it out yet, if that is so."""
     margins: Array = field(repr=False)
     """A sample of how far the event is from happening: it happens from zero upwards."""
     weights: Array = field(repr=False)

@@ -8,7 +8,7 @@ import numpy as np
 
 from doe_engine.analysis.propagation import Estimate
 from doe_engine.analysis.study import Study, goal_of, model_of
-from doe_engine.analysis.wording import listed, shown, unit_of, with_interval
+from doe_engine.analysis.wording import apart, listed, shown, unit_of
 from doe_engine.design.goals import Optimum
 from doe_engine.design.goals.answer import TAIL
 from doe_engine.design.goals.optimum import ASSURANCE
@@ -114,13 +114,16 @@ def _found(model: Model, goal: goals.Optimum, answer: Optimum, table: Best) -> l
     judged = [f"{name}_mean" if f"{name}_mean" in table else name for name in goal.signs]
     if len(goal.signs) == 1:
         ((name, found),) = table.attainable.items()
+        (low, high), unit = apart(found.low, found.high), unit_of(model, name)
         point = model.space.point(model.space.values({each: table[each] for each in model.space.names})[0])
         inputs = ", ".join(f"{each} = {shown(point[each])}" for each in model.space.varying if each in point)
         sentences = [
             f"The best {allowed}run is run {table['run_id'][0]}, with {name} = "
-            f"{shown(found.estimate)}{unit_of(model, name)}, at {inputs}.",
-            f"The {'lowest' if goal.minimize else 'highest'} {allowed}{name} anywhere is "
-            f"{with_interval(*found)}. Another run may gain up to {percent(table.error)} of its spread.",
+            f"{shown(found.estimate)}{unit}, at {inputs}.",
+            f"The {'lowest' if goal.minimize else 'highest'} {allowed}{name} anywhere lies between {low} and "
+            f"{high}{unit} (95% interval). Another run may gain up to {percent(table.error)} of its spread."
+            if low != high
+            else "By the model, no other point would improve on that in the digits shown.",
         ]
     else:
         sentences = [

@@ -8,20 +8,25 @@ from typing import Any
 
 from doe_engine.loop.model import Model
 
-_FEWEST_DIGITS, _MOST_DIGITS = 2, 9
+_FEWEST_DIGITS, _MOST_DIGITS = 2, 6
 
 
-def shown(value: Any, digits: int = 6) -> str:
+def shown(value: Any, digits: int = _MOST_DIGITS) -> str:
     return f"{value:.{digits}g}" if isinstance(value, float) else str(value)
 
 
 def with_interval(estimate: float, low: float, high: float) -> str:
-    """With as many digits as tell the ends apart."""
-    size, width = max(abs(low), abs(high)), high - low
-    needed = 2 + math.log10(size / width) if 0 < width < math.inf else _MOST_DIGITS
+    """An interval that is narrower than the last digit is left out."""
+    middle, first, last = apart(estimate, low, high)
+    return middle if first == last else f"{middle} (95% interval {first} to {last})"
+
+
+def apart(*values: float) -> list[str]:
+    """With as many digits as tell them apart."""
+    size, width = max(map(abs, values)), max(values) - min(values)
+    needed = _FEWEST_DIGITS + math.log10(size / width) if 0 < width < math.inf else _MOST_DIGITS
     digits = int(min(max(needed, _FEWEST_DIGITS), _MOST_DIGITS))
-    first, *ends = (f"{float(f'{value:.{digits}g}'):.{_MOST_DIGITS}g}" for value in (estimate, low, high))
-    return f"{first} (95% interval {ends[0]} to {ends[1]})"
+    return [shown(float(shown(value, digits))) for value in values]
 
 
 def listed(words: Iterable[str]) -> str:

@@ -59,7 +59,8 @@ class Planner:
             return f"The {error} is below {problem.stop_error:g}, and check runs bear that out."
         payable = np.flatnonzero(affordable(problem, history.spent))
         if not len(payable):
-            return f"The budget of {problem.budget:g} is spent: what is left pays for no run."
+            rest = ": what is left pays for no run" * (history.spent < problem.budget)
+            return f"The budget of {problem.budget:g} is spent{rest}."
         # Once the target is known everywhere, no cheap run can add to it. Only repeats of a noisy one can.
         if finite is not None and not (memory.noisy and problem.budget < np.inf):
             left = [

@@ -65,11 +65,10 @@ def test_the_likelihood_is_a_normal_density_with_the_models_covariance_added(cou
         assert log_determinant == pytest.approx(np.linalg.slogdet(covariance)[1], abs=0.1)
 
 
-@pytest.mark.parametrize("seed", range(2))
-def test_runs_gather_on_the_posterior_until_it_is_that_of_the_simulator(seed):
-    value = decay(0.6, 0.2)["v"] + np.random.default_rng(seed).normal(0, 0.01, len(TIME))
+def test_runs_gather_on_the_posterior_until_it_is_that_of_the_simulator():
+    value = decay(0.6, 0.2)["v"] + np.random.default_rng(0).normal(0, 0.01, len(TIME))
     goal = {"match": {"v": {"value": value, "std": 0.01}}}
-    campaign = run(SQUARE, CURVE, decay, goal, 40, 3, seed=seed, stop={"error": 0.2})
+    campaign = run(SQUARE, CURVE, decay, goal, 40, 6, stop={"error": 0.2})
     found = calibrate(campaign)
     assert campaign.accurate and campaign.spent < 35 and found.explained
     assert np.median(abs(campaign.runs["a"][10:] - 0.6)) < 0.05

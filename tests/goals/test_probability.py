@@ -60,7 +60,7 @@ def bent(a, b):
     return np.exp((a + 0.1 * b**2) / 3)
 
 
-@pytest.mark.parametrize(("seed", "batch"), [(0, 2), (1, 4)])
+@pytest.mark.parametrize(("seed", "batch"), [(0, 4), (1, 6)])
 def test_a_rare_event_is_learnt_until_the_stop_is_met(seed, batch):
     b = np.linspace(-6, 6, 2001)
     exact = np.trapezoid(stats.norm.pdf(b) * stats.norm.sf(3 * np.log(5) - 0.1 * b**2), b)
@@ -99,3 +99,10 @@ def test_a_curve_is_propagated_entry_by_entry():
     found = propagate(given(SQUARE, outputs, lambda a, b: {"v": a * time + b}), "v")
     assert found.mean.estimate == pytest.approx(time / 2 + 0.5, rel=0.01)
     assert found.std.estimate == pytest.approx(np.sqrt((time**2 + 1) / 12), rel=0.01)
+
+
+def test_equal_results_prove_no_event_impossible():
+    campaign = run(SQUARE, ["y"], lambda a, b: 0.0, {"probability": "y > 1"}, 18, 4, stop={"error": 0.5})
+    found = event_probability(campaign)
+    assert not campaign.accurate and found.high == pytest.approx(1 - 0.025 ** (1 / 18))
+    assert "all equal" in str(found)

@@ -6,6 +6,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import cached_property
 
+import numpy as np
+
 from doe_engine.design.fitting import FittedOutput
 from doe_engine.design.learning import Fits
 from doe_engine.design.problem import Array, Goal
@@ -53,8 +55,17 @@ class Answer(ABC):
         return all(fitted.is_noisy for fitted in self.served)
 
     @property
+    def blind(self) -> bool:
+        """Whether the results show no slope, which leaves a model sure of itself for no reason."""
+        results = [part.results.target.Y for part in self.fitted.parts]
+        flat = all(np.array_equal(Y, np.broadcast_to(Y[0], Y.shape), equal_nan=True) for Y in results)
+        return flat or min(map(len, results)) <= len(self._domain.varying) + 1
+
+    @property
     def gap(self) -> str:
-        """In words, any part of the domain that no run reaches yet."""
+        """In words, why the runs cannot bear the answer out yet, if that is so."""
+        if self.blind:
+            return "The results are too few, or all equal, so the model cannot tell what lies between them."
         return next(filter(None, (fitted.error.gap for fitted in self.served)), "")
 
     @property

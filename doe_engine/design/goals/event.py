@@ -70,7 +70,11 @@ class Event(Answer):
 
     @property
     def interval(self) -> Interval:
-        return self._found[0]
+        estimate, low, high = self._found[0]
+        if self.blind:  # All that is known is that n runs agreed (Clopper and Pearson's bound).
+            agreeing = TAIL ** (1 / min(len(part.results.target.Y) for part in self.fitted.parts))
+            low, high = min(low, agreeing), max(high, 1 - agreeing)
+        return Interval(estimate, low, high)
 
     @property
     def sample(self) -> Sample:

@@ -106,8 +106,8 @@ class Optimum(Answer):
 
     @cached_property
     def error(self) -> float:
-        """By how many spreads an allowed point may beat the front on every objective. One if it is empty."""
-        if not len(self.front):
+        """By how many spreads a point may beat the front on all objectives. One while none is known."""
+        if self.blind or not len(self.front):
             return 1.0
         leads = [
             lead(rivals / self.spreads, front / self.spreads).max(initial=0)
@@ -121,4 +121,4 @@ def _has_noise(part: FittedOutput) -> bool:
         return part.noise_is_real
     X, Y = part.results.target
     spread = defined_mean(np.square(Y - defined_mean(Y)).ravel())
-    return bool(np.median(moments(part.raw, X)[2]) > _CLEAR_NOISE**2 * spread)
+    return bool(np.median(moments(part.raw, X)[2]) > _CLEAR_NOISE**2 * spread > 0)
