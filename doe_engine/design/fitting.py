@@ -135,7 +135,9 @@ class FittedOutput:
     @property
     def is_noisy(self) -> bool:
         """Whether noise is, or may be, most of what a new run's result is uncertain by."""
-        bar = self.survey.mean_variance * (1 if self.noise_is_real else _UNPROVEN_NOISE)
+        # A grid soon has no new place left, and then only a repeat can teach anything.
+        may_repeat = self.noise_is_real or self.problem.domain.finite is not None
+        bar = self.survey.mean_variance * (1 if may_repeat else _UNPROVEN_NOISE)
         worthwhile = self.survey.mean_noise > max(bar, (NEGLIGIBLE * self.survey.spread) ** 2)
         return self.noise_is_real is not False and worthwhile
 

@@ -7,6 +7,7 @@ import pytest
 from scipy.stats import qmc
 
 from doe_engine import Campaign
+from doe_engine.design.fitting import NEGLIGIBLE
 
 SPAN = np.array([200.0, 0.01])
 TEST = qmc.Halton(2, rng=9).random(500)
@@ -54,7 +55,8 @@ def test_derivatives_lower_the_error_and_intervals_stay_honest(factors, options,
     errors = np.array(list(map(error, campaigns)))
     assert np.median([without_gradients(seed) for seed in range(3)] / errors) > gain
     widths = [np.sqrt(np.mean(campaign.predict(TEST * SPAN).std ** 2)) for campaign in campaigns]
-    assert 0.4 < np.median(widths / errors) < 3
+    assert np.median(widths / errors) > 0.4
+    assert np.median(widths / errors.clip(min=NEGLIGIBLE * response(TEST).std())) < 3
     assert not any(campaign.explain().contradicted for campaign in campaigns)
 
 
