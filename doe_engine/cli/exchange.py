@@ -55,7 +55,8 @@ def import_runs(
     read = read_runs(runs, campaign.settings, source, source_column, rename, decimal)
     added = campaign.add(read.columns, source=read.sources, reasons=read.reasons)
     repeats = len(read.sources) - added
-    click.echo(f"Added {added} runs." + (f" {repeats} more were there already." if repeats else ""))
+    known = f" {repeats} more {'was' if repeats == 1 else 'were'} there already." if repeats else ""
+    click.echo(f"Added {added} {'run' if added == 1 else 'runs'}.{known}")
 
 
 @click.command()

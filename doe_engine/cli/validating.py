@@ -30,3 +30,6 @@ def validate(store: Path, runs: Path, rename: dict[str, str], decimal: str | Non
     counts = {name: len(comparison.actual) for name, comparison in found.comparisons.items()}
     figures = {"error": found.error, "cover": found.cover, "estimated": found.estimated, "runs": counts}
     click.echo(json.dumps(figures | {"seen": found.seen}) if as_json else str(found))
+    for name in found.comparisons:
+        for suspect in model.suspects(name):
+            click.echo(f"{name}: {suspect}", err=True)

@@ -56,3 +56,17 @@ def test_the_command_tests_a_saved_model_on_a_spreadsheets_file(tmp_path):
     assert printed["error"] == pytest.approx(validate(campaign, fresh).error)
     assert "On 40 new runs" in CliRunner().invoke(main, ["validate", str(model), str(runs)]).output
     assert validate(campaign, runs).cover == printed["cover"]
+
+
+def test_the_command_names_a_run_of_the_campaign_that_the_others_contradict(tmp_path):
+    campaign, fresh = studied(store=tmp_path / "c.zarr"), table(10, 1)
+    campaign.add(table(30, 2))
+    np.savetxt(tmp_path / "runs.csv", np.transpose([*fresh.values()]), header="a b y", comments="")
+    arguments = ["validate", str(campaign.store), str(tmp_path / "runs.csv"), "--json"]
+    campaign.add({"a": 0.5, "b": 0.5, "y": 9.04})
+    printed = CliRunner().invoke(main, arguments)
+    assert printed.stderr.startswith("y: Run 50 gave 9.04") and json.loads(printed.stdout)["runs"] == {
+        "y": 10
+    }
+    campaign.exclude(50, "a misplaced decimal point")
+    assert not CliRunner().invoke(main, arguments).stderr
