@@ -17,7 +17,7 @@ def grade(high: float) -> str:
 def basis(forecasts: int, checks: int) -> str:
     """What an estimate rests on."""
     if not forecasts:
-        return "the model alone, as no run has yet been predicted before it was made"
+        return "the model alone, which no later run has tested yet"
     runs = "1 run that was" if forecasts == 1 else f"{forecasts} runs that were"
     return f"{runs} predicted beforehand" + f", {checks} of them drawn at random as checks" * bool(checks)
 

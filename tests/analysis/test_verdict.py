@@ -35,5 +35,7 @@ def test_the_typical_miss_is_in_the_outputs_units(sampled):
     miss = np.sqrt(np.mean((campaign.predict(X).mean - 1e3 * X.sum(axis=1)) ** 2))
     assert miss / 2 < float(re.search(r"off by about ([\d.]+)", text)[1]) < 2 * miss
     assert 35 < float(re.search(r"scatter by about (\d+)", text)[1]) < 70
-    assert "rests on the model alone" in text and "until a repeated run" in text
+    assert (
+        "rests on the model alone, which no later run has tested" in text and "until a repeated run" in text
+    )
     assert "The goal of 1% is not met." in text
