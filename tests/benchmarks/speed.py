@@ -89,6 +89,14 @@ class Rows:
                 work = f"Mean and std at {m:,} points, {n:,} runs, {dim} inputs"
                 race(work, ours, "scikit-learn", theirs, least)
 
+    def default(self):
+        fit, m = partial(peers.sklearn, learn_from=100), self._size(8192, 512)
+        for n in self._size([100, 300], [20]):
+            ours = measure_ours(jobs.predicting, jobs.product, self._dim, n, m)
+            theirs = self._peer(ours, 1, jobs.predicting, fit, self._dim, n, m)
+            work = f"The default's mean and std at {m:,} points, {n:,} runs, {self._dim} inputs"
+            race(work, ours, "scikit-learn", theirs, 1)
+
     def ask(self):
         for n in self._size([100, 300], [20]):
             for dim in self.dims:
