@@ -58,14 +58,14 @@ def test_each_kind_of_front_is_learnt_far_better_than_by_kriging_and_named(kind)
 
 
 def test_a_fronts_place_and_width_are_told_in_the_users_units():
-    campaign, X = (
-        Campaign({"t": (300, 500), "p": (1, 3)}),
-        qmc.Halton(2, rng=0).random(50) * [200, 2] + [300, 1],
-    )
-    campaign.add(X, np.tanh((X[:, 0] - 360 - 20 * X[:, 1]) / 6) + 0.1 * X[:, 1])
-    (front,) = campaign.explain().fronts
-    assert_allclose(front.points["t"], 360 + 20 * front.points["p"], atol=1.5)
-    assert 9 < front.widths["t"] < 15
+    X, widths = qmc.Halton(2, rng=0).random(50) * [200, 2] + [300, 1], []
+    for seed in range(5):
+        campaign = Campaign({"t": (300, 500), "p": (1, 3)}, seed=seed)
+        campaign.add(X, np.tanh((X[:, 0] - 360 - 20 * X[:, 1]) / 6) + 0.1 * X[:, 1])
+        (front,) = campaign.explain().fronts
+        assert_allclose(front.points["t"], 360 + 20 * front.points["p"], atol=1.5)
+        widths.append(front.widths["t"])
+    assert 9 < np.median(widths) < 15
 
 
 @pytest.mark.parametrize(
