@@ -176,7 +176,7 @@ class Planner:
             pool = open_points(domain, selection.used(source), _POOL, rng)
             if not len(pool := pool[selection.is_open(pool, source)]):
                 break
-            takes, count = self._problem.takes[source], min(goal - len(selection), _POOL // 8)
+            takes, count = self._problem.takes[source], min(goal - len(selection), _FILLED)
             chosen = fill(pool[:, takes], selection.used(source)[:, takes], count, chance(pool))
             self._add_all(selection, pool[chosen], source)
 

@@ -49,9 +49,9 @@ class AutoSurrogate(SurrogatePlugin):
     def fit(self, data: Data, parameters: Parameters) -> Posterior:
         members = parameters["members"]
         fits = [self._member(name).fit(data, learnt) for name, learnt in members.items()]
-        ensemble = Ensemble(fits, weigh([parameters["errors"][name] for name in members]))
         if list(members) == [_favourite(data)]:
             return fits[0]
+        ensemble = Ensemble(fits, weigh([parameters["errors"][name] for name in members]))
 
         def tell() -> Findings:
             told, shares = (

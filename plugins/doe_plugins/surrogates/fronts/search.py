@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
-from itertools import islice
+from collections.abc import Iterator
+from itertools import chain, islice
 
 import numpy as np
 
@@ -83,7 +83,7 @@ class Search:
             next(path): path for path in map(self._strides, starts[: 1 + len(starts) // _STARTS_PER_RACER])
         }
         leader = min(racers, key=lambda racer: racer.cost)
-        found = self._follow([leader], racers[leader], bar=self.best.cost)
+        found = self._follow(chain([leader], racers[leader]), bar=self.best.cost)
         if found.cost < self.best.cost:
             self.best = found
         # A surface is born with every term, and the idle ones count against it.
@@ -100,9 +100,8 @@ class Search:
             stride = list(islice(descent, _STRIDE))
 
     @staticmethod
-    def _follow(*paths: Iterable[Candidate], bar: float) -> Candidate:
+    def _follow(path: Iterator[Candidate], *, bar: float) -> Candidate:
         """The end of a descent. It is given up when, at its pace, its last strides would not reach `bar`."""
-        path = (candidate for part in paths for candidate in part)
         last = next(path)
         for left, candidate in zip(range(_MOST_STRIDES - 1, 0, -1), path, strict=False):
             gain, last = last.optimum.value - candidate.optimum.value, candidate
