@@ -134,12 +134,57 @@ def hills(flow, quality, bar):
     return [plain.flowline.__wrapped__(*state, slope, 5 * 10**bar) for slope in SLOPES]
 
 
+@rows
+def bridge(depth, camber, chord, web):
+    """The least steel, in tonnes, with no bar over 160 MPa under a lorry of 300 kN."""
+    depth, camber, chord, web = 1.5 + 3 * depth, 1.5 * camber, 15 + 45 * chord, 8 + 22 * web
+    stress = arrays.truss.__wrapped__(depth, camber, chord, web, 300, 0.5)
+    tops = depth + camber * np.sin(np.pi * (np.arange(arrays.PANELS) + 0.5) / arrays.PANELS)
+    chords, webs = 4 * arrays.PANELS + np.hypot(4, np.diff(tops)).sum(), 2 * np.hypot(2, tops).sum()
+    return 7.85e-4 * (chord * chords + web * webs), np.abs(stress).max() / 160 - 1
+
+
+@rows
+def mirror(*x):
+    """Four layers that reflect the least green light, and at least 15% at 900 nm, by tmm."""
+    import tmm
+
+    layers = [1, 1.38, 2.1, 1.38, 2.1, 1.52], [np.inf, *(20 + 130 * np.array(x)), np.inf]
+    *green, infrared = (tmm.coh_tmm("s", *layers, 0, nm)["R"] for nm in (500, 550, 600, 900))
+    return np.mean(green), 0.15 - infrared
+
+
+@rows
+def heater(flow, bore, length):
+    """The most heat and the least pumping power of a tube, both as logarithms."""
+    from fluids.friction import one_phase_dP
+
+    flow, bore, length = 0.01 * 30**flow, 0.008 + 0.017 * bore, 1 + 5 * length
+    heat = flow * plain.tube.__wrapped__(flow, bore, length, 2e-3)
+    return -np.log10(heat), np.log10(flow * one_phase_dP(flow, 1050, 2e-3, bore, 1e-4 * bore, length))
+
+
+def selectivity(gain):
+    """Of a symmetric filter, the least gain at 130 MHz and the least loss up to 80 MHz."""
+
+    def simulate(X):
+        found = gain(PARTS * (0.8 + 0.4 * X[:, [0, 1, 2, 1, 0]]))
+        return np.column_stack([found[:, STOPBAND], -found[:, PASSBAND].min(axis=1)])
+
+    return simulate
+
+
+# `bridge`, `mirror`, `heater` and `selectivity` are sealed: they only judge a finished method.
 TASKS = {
     task.name: task
     for task in (
         Task("frame", "optimum", 4, 24, frame, known=STEEL),
         Task("rejection", "optimum", 5, 30, rejection(gains), rejection(ladder)),
+        Task("bridge", "optimum", 4, 26, bridge),
+        Task("mirror", "optimum", 4, 40, mirror, mirror),
         Task("evaporator", "front", 3, 24, evaporator),
+        Task("heater", "front", 3, 30, heater),
+        Task("selectivity", "front", 3, 30, selectivity(gains), selectivity(ladder)),
         Task("blockage", "probability", 5, 30, blockage),
         Task("dryout", "probability", 4, 24, dryout),
         Task("ripple", "probability", 5, 40, ripple(gains), ripple(ladder)),

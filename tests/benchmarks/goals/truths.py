@@ -29,7 +29,7 @@ def optimum(task, simulate):
         optimize.minimize(
             lambda x: simulate(x[None])[0, 0], start, bounds=[(0, 1)] * task.dim, constraints=limit, tol=1e-9
         ).x
-        for start in np.random.default_rng(0).random((200 if task.quick else 2, task.dim))
+        for start in np.random.default_rng(0).random((200 if task.quick else 4, task.dim))
     ]
     found = simulate(np.array(ends))
     return found[found[:, 1] < 1e-7, 0].min()
