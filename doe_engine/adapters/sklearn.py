@@ -62,8 +62,10 @@ class SurrogateRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         check_is_fitted(self, "posterior_")
         X = validate_data(self, X, dtype=np.float64, reset=False)
         with one_thread():
+            if not return_std:
+                return derived.means(self.posterior_, self._in_cube(X))
             mean, variance = derived.predict(self.posterior_, self._in_cube(X))
-        return (mean, np.sqrt(variance)) if return_std else mean
+        return mean, np.sqrt(variance)
 
     def __getstate__(self) -> dict[str, Any]:
         # A posterior need not be picklable, and follows from the data and the parameters.

@@ -59,8 +59,9 @@ class Radial:
         """A function from K and G to the `Gram`, and those two. A product scales them by its other factor."""
         U, D = self.warp.derivatives(theta, X)
         V, E = (U, D) if other is None else self.warp.derivatives(theta, other)
-        # Differences, unlike the expansion in `cross`, keep close points' matrix positive definite.
-        K, G = self.profile.value_and_slope(cdist(U, V, "sqeuclidean"))
+        # Differences, unlike their expansion, keep close points' matrix positive definite.
+        r2 = cdist(U, V, "sqeuclidean") if other is None else _squared_distances(_expanded(U), _expanded(V))
+        K, G = self.profile.value_and_slope(r2)
         return partial(self._gram, U, D, V, E), K, G
 
     def _gram(self, U: Array, D: Array, V: Array, E: Array, K: Array, G: Array) -> Gram:
@@ -76,26 +77,22 @@ class Radial:
 
         def jvp(alpha: Array) -> Array:
             # (Kⱼα)ᵢ = −Σₗ Gᵢₗ αₗ (uᵢ − vₗ)(Dᵢ − Eₗ), with the product of differences expanded.
-            weighted, M = alpha[:, None] * E, G * alpha
-            towards = (M @ V - M.sum(axis=1, keepdims=True) * U).take(moved, 1)
-            entries = D * towards + U.take(moved, 1) * (G @ weighted) - G @ (V.take(moved, 1) * weighted)
+            count, u = len(moved), U.take(moved, 1)
+            sums = G @ (
+                np.concatenate([E, V.take(moved, 1) * E, V, np.ones((len(V), 1))], 1) * alpha[:, None]
+            )
+            towards = (sums[:, 2 * count : -1] - sums[:, -1:] * U).take(moved, 1)
+            entries = D * towards + u * sums[:, :count] - sums[:, count : 2 * count]
             columns: Array = entries @ self._by_parameter
             return columns
 
         return Gram(K, vjp, jvp)
 
     def embed(self, theta: Array, X: Array) -> Array:
-        """Rows (u, ‖u‖², 1), from which one matrix product gives every squared distance."""
-        U = self.warp(theta, X)
-        rows = np.ones((len(U), U.shape[1] + 2))
-        rows[:, :-2] = U
-        rows[:, -2] = np.einsum("nq,nq->n", U, U)
-        return rows
+        return _expanded(self.warp(theta, X))
 
     def cross(self, a: Array, b: Array, /) -> Array:
-        partner = -2 * b
-        partner[:, -2], partner[:, -1] = 1, b[:, -2]
-        K = a @ partner.T
+        K = _squared_distances(a, b)
         rows = 1 + CACHED // max(len(b), 1)
         for start in range(0, len(a), rows):
             self.profile.value(K[start : start + rows])
@@ -103,6 +100,20 @@ class Radial:
 
     def diagonal(self, a: Array, /) -> Array:
         return np.ones(len(a))
+
+
+def _expanded(U: Array) -> Array:
+    """Rows (u, ‖u‖², 1), from which one matrix product gives every squared distance."""
+    rows = np.ones((len(U), U.shape[1] + 2), order="F")
+    rows[:, :-2] = U
+    rows[:, -2] = np.einsum("nq,nq->n", U, U)
+    return rows
+
+
+def _squared_distances(a: Array, b: Array) -> Array:
+    partner = -2 * b
+    partner[:, -2], partner[:, -1] = 1, b[:, -2]
+    return a @ partner.T
 
 
 class Additive:

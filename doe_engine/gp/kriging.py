@@ -78,7 +78,9 @@ class KrigingBelief:
 
     def __init__(self, kriging: Kriging, X: Array) -> None:
         self._kriging, self._kernel, likelihood = kriging, kriging.process.kernel, kriging.likelihood
-        self._X, self.embedded = X, self._kernel.embed(kriging.of_kernel, X)
+        # Maps work on columns, which are too few to be quick along rows.
+        self._X = X = np.asfortranarray(X)
+        self.embedded = self._kernel.embed(kriging.of_kernel, X)
         self._k = self._kernel.cross(self.embedded, kriging.embedded)
         self._trend = solve_lower(likelihood.trend_factor, kriging.process.trend(X).T)
         self.mean: Array = (
@@ -88,8 +90,12 @@ class KrigingBelief:
     @cached_property
     def factors(self) -> tuple[Array, Array]:
         """v (n, m) and h (f, m)."""
+        return self._whitened(self._k)
+
+    def _whitened(self, k: Array) -> tuple[Array, Array]:
+        """It overwrites k."""
         likelihood = self._kriging.likelihood
-        v = blas.dtrmm(1.0, likelihood.whitener, self._k.T, lower=True, overwrite_b=True)
+        v = blas.dtrmm(1.0, likelihood.whitener, k.T, lower=True, overwrite_b=True)
         return v, self._trend - likelihood.trend_basis.T @ v
 
     @cached_property

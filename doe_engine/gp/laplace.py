@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from doe_engine.gp.arrays import Array, Mask
+from doe_engine.gp.kernels import Gram
 from doe_engine.gp.kriging import Kriging, KrigingBelief
 from doe_engine.gp.likelihood import cholesky, solve_lower
 from doe_engine.gp.process import Process
@@ -33,18 +34,22 @@ class LaplaceKriging(Kriging):
         precision += np.diag(1 + self.jitter * precision.diagonal())
         return self.likelihood.whitener @ tangents, cholesky(precision)
 
-    def deviations(self, X: Array, v: Array, h: Array) -> Array:
+    def slopes(self, gram: Gram) -> Array:
+        """Of the functions k(x)′α by θ, (p, m), from the kernel between the points and the runs."""
+        process, alpha = self.process, self.likelihood.alpha
+        slopes = np.zeros((len(self.theta), len(gram.K)))
+        slopes[: len(self.of_kernel)] = gram.jvp(alpha).T
+        if (scaling := process.prior.where.get("log_variance")) is not None:
+            slopes[scaling] = gram.K @ alpha
+        return slopes * (process.prior.spread * self._free)[:, None]
+
+    def deviations(self, slopes: Array, v: Array, h: Array) -> Array:
         """D (p, m) with D′D the added covariance, given a belief's factors.
 
-        ∂mean/∂θⱼ is what kriging from the runs misses of the function kⱼ(x)′α.
+        ∂mean/∂θⱼ is what kriging from the runs misses of those slopes.
         """
-        (white, factor), likelihood, process = self._factors, self.likelihood, self.process
-        J = -(white.T @ v + (likelihood.trend_basis.T @ white).T @ h)
-        gram = process.kernel.gram(self.of_kernel, X, self.points)
-        direct = gram.jvp(likelihood.alpha)
-        if (scaling := process.prior.where.get("log_variance")) is not None:
-            J[scaling] += process.prior.spread[scaling] * (gram.K @ likelihood.alpha)
-        J[: len(self.of_kernel)] += (direct * process.split(process.prior.spread * self._free)[0]).T
+        white, factor = self._factors
+        J = slopes - white.T @ v - (self.likelihood.trend_basis.T @ white).T @ h
         D = solve_lower(factor, J)
         # A linearisation overshoots on a steep front, which moves the response by about its spread at most.
         bounded: Array = D / np.sqrt(1 + np.einsum("pm,pm->m", D, D) / (self.y.var() or 1.0))
@@ -54,9 +59,26 @@ class LaplaceKriging(Kriging):
 class LaplaceBelief(KrigingBelief):
     _kriging: LaplaceKriging
 
+    def __init__(self, kriging: LaplaceKriging, X: Array) -> None:
+        super().__init__(kriging, X)
+        # The slopes bring it again, and an ensemble wants only the mean of most of its members.
+        del self._k
+
     @cached_property
+    def _solved(self) -> tuple[tuple[Array, Array], Array]:
+        kriging = self._kriging
+        gram = self._kernel.gram(kriging.of_kernel, self._X, kriging.points)
+        slopes = kriging.slopes(gram)
+        factors = self._whitened(gram.K)
+        return factors, kriging.deviations(slopes, *factors)
+
+    @cached_property
+    def factors(self) -> tuple[Array, Array]:
+        return self._solved[0]
+
+    @property
     def deviations(self) -> Array:
-        return self._kriging.deviations(self._X, *self.factors)
+        return self._solved[1]
 
     @cached_property
     def variance(self) -> Array:

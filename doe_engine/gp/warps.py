@@ -6,7 +6,6 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.special import exprel
 
 from doe_engine.gp.arrays import Array
 from doe_engine.gp.maps import AMPLITUDE, rate_prior
@@ -16,6 +15,7 @@ Term = tuple[int, ...]
 """A monomial, as the inputs that it multiplies."""
 
 _FARTHEST = 3.0  # Added runs may lie far outside the cube, where an exponential would overflow.
+_STRAIGHT = 1e-30  # A curvature that changes no digit, and can be divided by.
 _STRAY = 0.3  # How far one term of its polynomial is expected to move a surface, over the cube's edge.
 _FACTOR = 1.5  # The prior deviation of a log factor that may well be 5 and will seldom be 100.
 
@@ -29,15 +29,16 @@ class Stretch:
         self.moved, self.movers = np.tile(np.arange(dim), 2), np.arange(2 * dim)
 
     def __call__(self, theta: Array, X: Array) -> Array:
-        z = np.clip(X - 0.5, -_FARTHEST, _FARTHEST)
-        U: Array = z * exprel(theta[self.width :] * z) * np.exp(theta[: self.width])
+        z, c = (X - 0.5).clip(-_FARTHEST, _FARTHEST), theta[self.width :]
+        c = np.where(np.abs(c) < _STRAIGHT, _STRAIGHT, c)
+        U: Array = np.expm1(c * z) * (np.exp(theta[: self.width]) / c)
         return U
 
     def derivatives(self, theta: Array, X: Array) -> tuple[Array, Array]:
         z = np.clip(X - 0.5, -_FARTHEST, _FARTHEST)
         t = theta[self.width :] * z
         small = np.abs(t) < 1e-4
-        slope = np.where(small, 0.5 + t / 3, (np.exp(t) - exprel(t)) / np.where(small, 1, t))
+        slope = np.where(small, 0.5 + t / 3, (t * np.exp(t) - np.expm1(t)) / np.where(small, 1, t * t))
         U = self(theta, X)
         return U, np.concatenate([U, z * z * slope * np.exp(theta[: self.width])], axis=1)
 

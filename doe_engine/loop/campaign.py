@@ -16,8 +16,9 @@ from doe_engine.store.records import ASKED, DRIVEN, Records
 
 if TYPE_CHECKING:
     from doe_engine.loop.explanation import Explanation
-    from doe_engine.loop.model import Model, Prediction
+    from doe_engine.loop.model import Model
     from doe_engine.loop.planning import Planning
+    from doe_engine.loop.prediction import Prediction
 
 StorePath = str | os.PathLike[str]
 

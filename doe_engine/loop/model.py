@@ -22,11 +22,12 @@ from doe_engine.gp.threads import one_thread
 from doe_engine.loop.explanation import Explanation, Suspect, locate, suspect_rows
 from doe_engine.loop.goals import planned_goal
 from doe_engine.loop.model_file import read_model, write_model, write_whole
+from doe_engine.loop.prediction import Prediction
 from doe_engine.loop.quantities import axes_of, declaration
 from doe_engine.loop.snapshot import Snapshot
 from doe_engine.plugin import derived, tails
 from doe_engine.plugin.protocols import TARGET, Array, Posterior
-from doe_engine.plugin.quantity import Quantity
+from doe_engine.plugin.quantity import Number, Quantity
 from doe_engine.spec import limits
 from doe_engine.spec.axes import Axes
 from doe_engine.spec.goals import Goal
@@ -34,13 +35,6 @@ from doe_engine.spec.outputs import Output
 
 BLOCK = 8192
 """Points that are put in the cube at a time."""
-
-
-class Prediction(NamedTuple):
-    """A predicted quantity and its standard deviation, in the user's units."""
-
-    mean: Array
-    std: Array
 
 
 class LeaveOneOut(NamedTuple):
@@ -138,7 +132,19 @@ class Model:
 
     def predict(self, X: Any, output: str | None = None) -> Prediction:
         """The target's output, shape (m, *axes). For a log-scale output, `mean` is the median."""
-        return self._in_units(output, *self._moments(X, output))
+        values, quantity = self.space.values(X), self.quantity(output)
+
+        def mean() -> Array:
+            found = np.empty((len(values), 1))
+            with one_thread():
+                for rows in _blocks(len(values)):
+                    found[rows, 0] = derived.means(quantity.posterior, self.space.encode(values[rows]))
+            return self._declared(output).decode(self._shaped(output, found))
+
+        return Prediction(
+            lambda: self._in_units(output, *self._moments(values, output)),
+            mean if isinstance(quantity.field, Number) else None,
+        )
 
     def quantile(self, X: Any, level: float, output: str | None = None) -> Array:
         """The value that the target's output stays below with probability `level`, shape (m, *axes)."""
@@ -146,7 +152,7 @@ class Model:
             raise DoeError(f"The level must lie between 0 and 1, not {level!r}.")
         if self._results(output).output.formula:
             return self._declared(output).decode(self._of_draws(X, output, partial(tails.quantile, level)))
-        mean, variance = self._moments(X, output)
+        mean, variance = self._moments(self.space.values(X), output)
         return self._declared(output).decode(mean + ndtri(level) * np.sqrt(variance))
 
     def probability(
@@ -193,9 +199,9 @@ class Model:
                     ).clip(min=0)
         if self._is_log(output):
             # ∇ exp Z = exp Z ∇Z, whose two factors are taken as independent, to first order.
-            level, spread = (moment[:, None] for moment in self._moments(X, output))
-            return Prediction(np.exp(level) * mean, np.exp(level) * np.sqrt(variance + mean**2 * spread))
-        return Prediction(mean, np.sqrt(variance))
+            level, spread = (moment[:, None] for moment in self._moments(values, output))
+            return Prediction.of(np.exp(level) * mean, np.exp(level) * np.sqrt(variance + mean**2 * spread))
+        return Prediction.of(mean, np.sqrt(variance))
 
     def leave_one_out(self, output: str | None = None) -> LeaveOneOut:
         """How well each target run is predicted by the others."""
@@ -283,9 +289,9 @@ class Model:
     def _shaped(self, output: str | None, values: Array) -> Array:
         return values.reshape(values.shape[:-1] + self._results(output).output.shape)
 
-    def _moments(self, X: Any, output: str | None) -> tuple[Array, Array]:
+    def _moments(self, values: Array, output: str | None) -> tuple[Array, Array]:
         """The mean and variance on the scale on which the output is learnt."""
-        values, quantity = self.space.values(X), self.quantity(output)
+        quantity = self.quantity(output)
         mean, variance = np.empty((2, len(values), quantity.size))
         with one_thread():
             for rows in _blocks(len(values)):
@@ -306,17 +312,17 @@ class Model:
         encoded = self._declared(output).encode_one(threshold)
         if self._results(output).output.formula:
             return self._of_draws(X, output, partial(tails.normal_score, encoded))
-        mean, variance = self._moments(X, output)
+        mean, variance = self._moments(self.space.values(X), output)
         return np.asarray((encoded - mean) / np.sqrt(variance).clip(min=1e-150))
 
-    def _in_units(self, output: str | None, mean: Array, variance: Array) -> Prediction:
+    def _in_units(self, output: str | None, mean: Array, variance: Array) -> tuple[Array, Array]:
         if not self._is_log(output):
-            return Prediction(mean, np.sqrt(variance))
+            return mean, np.sqrt(variance)
         # The log-normal mean exp(m + v/2) soars where runs are few, so the median exp(m) is given,
         # with the root of E (exp Z - exp m)² = exp(2m) (exp(2v) - 2 exp(v/2) + 1).
         with np.errstate(over="ignore"):
             spread = np.sqrt(np.expm1(2 * variance) - 2 * np.expm1(np.minimum(variance / 2, 700)))
-            return Prediction(np.exp(mean), np.exp(mean) * spread)
+            return np.exp(mean), np.exp(mean) * spread
 
 
 def _blocks(count: int) -> list[slice]:

@@ -9,7 +9,7 @@ import numpy as np
 
 from doe_engine.plugin.protocols import TARGET, Array, Discontinuous, Explained, Field, Findings, Posterior
 
-BLOCK = 512
+BLOCK = 1024
 """Points predicted at a time, which keeps the work arrays in the processor's cache."""
 STEP = 1e-3
 """Of central differences. Second differences of a covariance lose too many digits with a smaller one."""

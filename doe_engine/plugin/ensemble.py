@@ -8,6 +8,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import ArrayLike
 
+from doe_engine.gp.arrays import Mask
 from doe_engine.plugin.compose import Wrapper
 from doe_engine.plugin.derived import predict, probes
 from doe_engine.plugin.protocols import TARGET, Array, Belief, Posterior
@@ -34,16 +35,29 @@ def weigh(errors: ArrayLike) -> Array:
     return total
 
 
-class Ensemble(Wrapper):
-    """The first two moments of a mixture of posteriors. Its findings and jumps are its heaviest member's."""
+def leading_shares(weights: Array, alike: Mask) -> Array:
+    """With which the heaviest of k `alike` members stands for their covariances, at a k-th of the cost.
 
-    def __init__(self, members: Sequence[Posterior], weights: Array) -> None:
+    Under `weigh`, their squared errors have the weighted sum Σ wⱼeⱼ² = k w₁e₁².
+    """
+    leads = np.arange(len(weights)) == np.argmax(weights * alike)
+    return np.asarray(weights * np.where(alike, leads * alike.sum(), 1))
+
+
+class Ensemble(Wrapper):
+    """The first two moments of a mixture of posteriors. Its findings and jumps are its heaviest member's.
+
+    The members' own covariances count by their `shares`, which by default are the weights.
+    """
+
+    def __init__(self, members: Sequence[Posterior], weights: Array, shares: Array | None = None) -> None:
         super().__init__(members[int(np.argmax(weights))])
         self.members, self.weights = members, weights
+        self.shares = weights if shares is None else shares
 
     def at(self, X: Array, source: int = TARGET, /) -> Belief:
         beliefs = [member.at(X, source) for member in self.members]
-        return beliefs[0] if len(beliefs) == 1 else _MixedBelief(beliefs, self.weights, source)
+        return beliefs[0] if len(beliefs) == 1 else _MixedBelief(beliefs, self.weights, self.shares, source)
 
     def leave_one_out(self) -> tuple[Array, Array]:
         residuals, variances = np.stack([member.leave_one_out() for member in self.members], axis=1)
@@ -52,8 +66,9 @@ class Ensemble(Wrapper):
 
 
 class _MixedBelief:
-    def __init__(self, members: Sequence[Belief], weights: Array, source: int) -> None:
+    def __init__(self, members: Sequence[Belief], weights: Array, shares: Array, source: int) -> None:
         self.members, self._weights = members, weights
+        self._shares = {at: shares[at] for at in np.flatnonzero(shares).tolist()}
         means = np.array([member.mean for member in members])
         self.mean: Array = weights @ means
         # Only the target's runs tell which member is right, so cheap ones get no credit for it.
@@ -61,8 +76,8 @@ class _MixedBelief:
 
     @cached_property
     def variance(self) -> Array:
-        variance: Array = self._weights @ [member.variance for member in self.members]
-        return np.asarray(variance + np.einsum("km,km->m", self.deviations, self.deviations))
+        own = sum(share * self.members[at].variance for at, share in self._shares.items())
+        return np.asarray(own + np.einsum("km,km->m", self.deviations, self.deviations))
 
     @cached_property
     def noise(self) -> Array:
@@ -71,6 +86,6 @@ class _MixedBelief:
 
     def covariance(self, other: _MixedBelief, /) -> Array:
         total = self.deviations.T @ other.deviations
-        for weight, mine, theirs in zip(self._weights, self.members, other.members, strict=True):
-            total += weight * mine.covariance(theirs)
+        for at, share in self._shares.items():
+            total += share * self.members[at].covariance(other.members[at])
         return total

@@ -34,8 +34,7 @@ def error_of(predict, dim, function=terrain):
 
 def predictor(campaign):
     def predict(X):
-        prediction = campaign.predict(X)
-        return prediction.mean, prediction.std
+        return tuple(campaign.predict(X))
 
     return predict
 

@@ -1,3 +1,4 @@
+import pickle
 import subprocess
 import sys
 import tracemalloc
@@ -217,3 +218,20 @@ def test_a_model_with_any_flipped_bit_is_refused_or_unchanged(rough, tmp_path):
         except DoeError as error:
             refused += "damaged" in str(error)
     assert refused > 150
+
+
+@pytest.mark.parametrize("output", ["force", "decay", "force * decay"])
+def test_a_prediction_is_the_same_pair_however_and_whenever_it_is_read(output):
+    campaign, X = fitted(12), points(9, 1)
+    mean, std = campaign.predict(X, output)
+    late, kept = campaign.predict(X, output), campaign.predict(X, output)
+    X["metres"] += 1e10
+    campaign.add(X, truth(**X))
+    np.testing.assert_allclose([late.mean, late.std], [mean, std], rtol=1e-12)
+    np.testing.assert_array_equal(pickle.loads(pickle.dumps(kept)), [mean, std])
+
+
+def test_the_mean_alone_computes_no_variance(model, monkeypatch):
+    mean, _ = model.predict(X := points(9, 1), "force")
+    monkeypatch.delattr("doe_engine.gp.kriging.KrigingBelief.variance")
+    np.testing.assert_allclose(model.predict(X, "force").mean, mean, rtol=1e-12)

@@ -4,9 +4,9 @@ from numpy.testing import assert_allclose
 from doe_engine.gp.kriging import Kriging
 from doe_engine.gp.stationary import stationary_process
 from doe_engine.plugin import Context, Runs
-from doe_engine.plugin.compose import conditioned
+from doe_engine.plugin.compose import Rescaled, conditioned
 from doe_engine.plugin.derived import sample
-from doe_engine.plugin.ensemble import Ensemble
+from doe_engine.plugin.ensemble import Ensemble, leading_shares, weigh
 from doe_plugins.criteria.imse import Imse
 
 rng = np.random.default_rng(0)
@@ -53,3 +53,12 @@ def test_a_blend_has_the_moments_of_draws_from_its_parts():
     blend = Ensemble(parts, weights)
     assert_allclose(blend.at(NODES).mean, draws.mean(axis=0), atol=3e-3)
     assert_allclose(covariance(blend), np.cov(draws.T), atol=0.02 * covariance(blend).max())
+
+
+def test_one_member_stands_for_those_whose_covariances_differ_by_their_errors_alone():
+    errors, alike = np.array([1.5, 1.0, 3.0, 2.0]), np.array([True, False, True, True])
+    parts = [Rescaled(kriging(X), error, shift=0.1 * error) for error in errors]
+    parts[1], weights = kriging(X, np.array([2.0, 2.0, -2.0])), weigh(errors)
+    shares = leading_shares(weights, alike)
+    assert np.flatnonzero(shares).tolist() == [0, 1]
+    assert_allclose(covariance(Ensemble(parts, weights, shares)), covariance(Ensemble(parts, weights)))

@@ -1,6 +1,7 @@
 """Each task's true answer, from very many runs of its simulator, and how far another answer misses it."""
 
 import hashlib
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -23,14 +24,18 @@ def truth(task):
 
 
 def optimum(task, simulate):
-    """The best of local searches: from many starts where the simulator is quick."""
-    limit = {"type": "ineq", "fun": lambda x: -simulate(x[None])[0, 1]}
+    """The best of an evolution and of local searches, many where the simulator is quick."""
+    run, bounds = cache(lambda *x: simulate(np.array([x]))[0]), [(0, 1)] * task.dim
+    problem = {
+        "bounds": bounds,
+        "constraints": optimize.NonlinearConstraint(lambda x: run(*x)[1], -np.inf, 0),
+    }
     ends = [
-        optimize.minimize(
-            lambda x: simulate(x[None])[0, 0], start, bounds=[(0, 1)] * task.dim, constraints=limit, tol=1e-9
-        ).x
-        for start in np.random.default_rng(0).random((200 if task.quick else 4, task.dim))
+        optimize.minimize(lambda x: run(*x)[0], start, method="SLSQP", tol=1e-9, **problem).x
+        for start in np.random.default_rng(0).random((200 if task.quick else 2, task.dim))
     ]
+    options = {"popsize": 10, "maxiter": 250, "tol": 1e-7, "polish": False, "rng": 0}
+    ends.append(optimize.differential_evolution(lambda x: run(*x)[0], **problem, **options).x)
     found = simulate(np.array(ends))
     return found[found[:, 1] < 1e-7, 0].min()
 

@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from itertools import compress
 from typing import ClassVar
 
 import numpy as np
 from pydantic import PositiveInt
 
+from doe_engine.gp.arrays import Mask
 from doe_engine.gp.posterior import MOST_EXACT
 from doe_engine.plugin import TARGET, Data, Parameters, Posterior, Runs, SurrogatePlugin
 from doe_engine.plugin.compose import Described
-from doe_engine.plugin.ensemble import Ensemble, expected_error, weigh
+from doe_engine.plugin.derived import probes
+from doe_engine.plugin.ensemble import Ensemble, expected_error, leading_shares, weigh
 from doe_plugins.surrogates.fronts.member import posterior
 from doe_plugins.surrogates.fronts.relocation import relocated
 from doe_plugins.surrogates.fronts.schedule import POLISHED, searched
@@ -19,6 +22,7 @@ from doe_plugins.surrogates.fronts.structure import Structure
 from doe_plugins.surrogates.screening import contradicted, limited, without
 
 _RUNS_IN_ALL = 2400  # Over all members. With many runs, searches agree more and each costs more.
+_QUIET = 0.1  # Of a squared error. Less noise changes a deviation by under 5%.
 _RESTART_GROWTH = 1.25  # Of the runs, from one fresh start of the worst search to the next.
 
 
@@ -54,11 +58,22 @@ class Fronts(SurrogatePlugin):
         }
 
     def fit(self, data: Data, parameters: Parameters) -> Posterior:
-        weights, wrong = weigh(parameters["errors"]), tuple(parameters["contradicted"])
-        runs = limited(without(data[TARGET], wrong), MOST_EXACT)
-        structures = _structures(parameters, runs)[: np.count_nonzero(weights)]
+        errors, wrong = np.array(parameters["errors"]), tuple(parameters["contradicted"])
+        runs, errors = limited(without(data[TARGET], wrong), MOST_EXACT), errors[weigh(errors) > 0]
+        structures = _structures(parameters, runs)[: len(errors)]
         members = [posterior(relocated(structure, parameters["runs"])) for structure in structures]
-        ensemble = Ensemble(members, weights[: len(members)])
+        if len(members) > 1 and len(runs.y) > parameters["runs"]:
+            # A new run can ruin one member. Its residuals show that, and are half of its squared error.
+            sound = ~_shared_outliers(structures, runs)
+            squares = [np.mean(member.leave_one_out()[0][sound] ** 2) for member in members]
+            errors = np.maximum(errors, np.sqrt(np.divide(squares, 2)))
+        weights = weigh(errors)
+        # One member's noise is another's fine detail, so only those without noise stand for each other.
+        noise = np.array([member.at(probes(runs.X.shape[1])).noise.mean() for member in members])
+        kept, quiet = weights > 0, noise < _QUIET * errors**2
+        ensemble = Ensemble(
+            list(compress(members, kept)), weights[kept], leading_shares(weights[kept], quiet[kept])
+        )
         return Described(ensemble, lambda: replace(ensemble.findings(), contradicted=wrong))
 
 
@@ -67,8 +82,12 @@ def _structures(parameters: Parameters | None, runs: Runs) -> list[Structure]:
     return [Structure.from_json(stored, runs) for stored in parameters["structures"]] if parameters else []
 
 
-def _expected_errors(structures: list[Structure], runs: Runs) -> list[float]:
+def _shared_outliers(structures: list[Structure], runs: Runs) -> Mask:
     """A run that all take for an outlier would be each one's largest residual, and hide their differences."""
-    shared = np.all([replace(structure, runs=runs).is_outlier for structure in structures], axis=0)
+    return np.asarray(np.all([replace(structure, runs=runs).is_outlier for structure in structures], axis=0))
+
+
+def _expected_errors(structures: list[Structure], runs: Runs) -> list[float]:
+    shared = _shared_outliers(structures, runs)
     members = [posterior(replace(structure, runs=runs.take(~shared))) for structure in structures]
     return [expected_error(member, runs.X.shape[1]) for member in members]

@@ -37,20 +37,25 @@ def describe(structure: Structure, latent: Posterior) -> Findings:
     spread, runs, mean = probes(structure.dim), structure.latent.X, partial(means, latent)
     usual = float(np.median(np.linalg.norm(slopes(mean, spread), axis=1)))
     least = _LEAST_CHANGE * float(mean(spread).std())
-    fronts: list[Front] = []
+    found: list[tuple[Front, Array]] = []
     for part in sorted(structure.of(*FRONTS), key=lambda part: part.width):
         X = moved_to(part.level, moved_to(part.level, spread, 0.0), 0.0)
         X = X[(np.abs(part.level(X)) < THIN**2) & np.all((X >= 0) & (X <= 1), axis=1)]
         # One front may take two parts to fit: a sharp one and a wide one, or a jump and a kink.
-        if len(X) and all(np.median(np.abs(known.level(X))) > STEEPNESS for known in fronts):
+        if len(X) and not any(_holds(known, X) for known, _ in found):
             if part in jumps(structure, runs):
                 # Its edges are the nearest runs: all that is known is that it lies between them.
                 gap = float(np.abs(part.level(runs)).min())
                 across = gap * unit_rise(part.level, X)
                 if np.abs(mean(X + across) - mean(X - across)).mean() > least:
-                    fronts.append(Front("jump", _in_widths(part, 0, gap)))
+                    found.append((Front("jump", _in_widths(part, 0, gap)), X))
             else:
-                fronts += _measured(part, X, mean, usual, least)
+                for front in _measured(part, X, mean, usual, least):
+                    found = [
+                        (known, at) for known, at in found if known.kind == "jump" or not _holds(front, at)
+                    ]
+                    found.append((front, X))
+    fronts = [front for front, _ in found]
     features = [f"a {front.kind}" for front in fronts] or ["no front"]
     features += dict.fromkeys(_WORDS[part.kind] for part in structure.of(*_WORDS))
     features += ["a power transform of the output"] * bool(structure.box_cox)
@@ -59,6 +64,11 @@ def describe(structure: Structure, latent: Posterior) -> Findings:
         features.append("an outlier" if outliers == 1 else f"{outliers} outliers")
     listed = " and ".join(filter(None, [", ".join(features[:-1]), features[-1]]))
     return Findings(f"Kriging with {listed}.", tuple(fronts))
+
+
+def _holds(front: Front, X: Array) -> bool:
+    """Whether points of another surface lie on this front."""
+    return bool(np.median(np.abs(front.level(X))) <= STEEPNESS)
 
 
 def _in_widths(part: Part, centre: float, half_width: float) -> Field:

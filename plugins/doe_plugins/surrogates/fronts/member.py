@@ -25,7 +25,7 @@ def posterior(structure: Structure) -> Posterior:
     for part in parts:
         result = Jump(result, part, X)
     if structure.transform:
-        result = Untransformed(result, structure.transform, structure.sound.y, z)
+        result = Untransformed(result, structure.transform, structure.sound, z)
     if structure.is_outlier.any():
         result = WithOutliers(result, structure.runs, structure.is_outlier)
     return Described(result, lambda: describe(structure, process), [part.level for part in parts])

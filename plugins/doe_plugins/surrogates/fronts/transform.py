@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from doe_engine.plugin import TARGET, Array, Belief, Posterior, Runs
-from doe_engine.plugin.compose import ScaledBelief, Wrapper
+from doe_engine.plugin.compose import Wrapper
 
 # Gauss-Hermite quadrature on five nodes is exact for the moments of a fourth power.
 _NODES, _WEIGHTS = np.polynomial.hermite_e.hermegauss(5)
@@ -40,27 +41,61 @@ class Transform:
         gradients = None if runs.gradients is None else runs.gradients * slope[:, None]
         return Runs(runs.X, self._sign * self._unit * u * slope / self._power, noise, gradients)
 
-    def moments(self, mean: Array, variance: Array) -> tuple[Array, Array]:
-        """The mean of the result if z is normal, and its deviation over that of z."""
-        z = self._sign * (mean + _NODES[:, None] * np.sqrt(variance))
-        scaled = np.maximum(z * self._power / self._unit, 0)
-        u, slope = self._unit * scaled ** (1 / self._power), scaled ** (1 / self._power - 1)
-        # The mean squared slope bounds the variance from above (Poincaré), and loses no digits to rounding.
-        return self._limit + self._sign * (_WEIGHTS @ u), np.sqrt(_WEIGHTS @ slope**2) + np.finfo(float).eps
+    def mean(self, mean: Array, variance: Array) -> Array:
+        """Of the result, if z is normal."""
+        return np.asarray(
+            self._limit + self._sign * self._unit * self._moment(mean, variance, 1 / self._power)
+        )
+
+    def slope(self, mean: Array, variance: Array) -> Array:
+        """The result's deviation over that of z.
+
+        The mean squared slope bounds the variance from above (Poincaré), and loses no digits to rounding.
+        """
+        return np.asarray(np.sqrt(self._moment(mean, variance, 2 / self._power - 2)) + np.finfo(float).eps)
+
+    def _moment(self, mean: Array, variance: Array, order: float) -> Array:
+        """Of uᵖ, which is zero beyond the limit."""
+        scale = self._sign * self._power / self._unit
+        scaled = (scale * mean + scale * _NODES[:, None] * np.sqrt(variance)).clip(min=0)
+        return np.asarray(_WEIGHTS @ scaled**order)
 
 
 class Untransformed(Wrapper):
-    """A posterior of the transformed results `z`, as one of the results `y`."""
+    """A posterior of the transformed results `z`, as one of the results of `runs`."""
 
-    def __init__(self, base: Posterior, transform: Transform, y: Array, z: Array) -> None:
+    def __init__(self, base: Posterior, transform: Transform, runs: Runs, z: Array) -> None:
         super().__init__(base)
-        self._transform, self._y, self._z = transform, y, z
+        self._transform, (self._X, self._y), self._z = transform, runs, z
 
     def at(self, X: Array, source: int = TARGET, /) -> Belief:
-        belief = self.base.at(X)
-        return ScaledBelief(belief, *self._transform.moments(belief.mean, belief.variance + belief.noise))
+        return _UntransformedBelief(self.base.at(X), self._transform)
 
     def leave_one_out(self) -> tuple[Array, Array]:
         residuals, variances = self.base.leave_one_out()
-        mean, slope = self._transform.moments(self._z - residuals, variances)
-        return self._y - mean, variances * slope**2
+        predicted = self._z - residuals
+        mean = self._transform.mean(predicted, self.base.at(self._X).noise)
+        return self._y - mean, variances * self._transform.slope(predicted, variances) ** 2
+
+
+class _UntransformedBelief:
+    """Its mean is that of many runs at the median of the process, and so needs no variance."""
+
+    def __init__(self, base: Belief, transform: Transform) -> None:
+        self.base, self._transform = base, transform
+        self.mean = transform.mean(base.mean, base.noise)
+
+    @cached_property
+    def slope(self) -> Array:
+        return self._transform.slope(self.base.mean, self.base.variance + self.base.noise)
+
+    @cached_property
+    def variance(self) -> Array:
+        return self.base.variance * self.slope**2
+
+    @cached_property
+    def noise(self) -> Array:
+        return self.base.noise * self._transform.slope(self.base.mean, self.base.noise) ** 2
+
+    def covariance(self, other: _UntransformedBelief, /) -> Array:
+        return self.base.covariance(other.base) * np.outer(self.slope, other.slope)

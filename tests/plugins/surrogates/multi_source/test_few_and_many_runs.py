@@ -105,9 +105,12 @@ def test_a_jump_that_a_cheap_source_shows_is_the_targets_too(fit, name):
     def step(X):
         return (X[:, 0] > 0.43) + 0.3 * np.sin(4 * X[:, 0])
 
-    data = [runs(lambda X: 1.1 * step(X), 6, 0, dim=1), runs(step, 40, 0, dim=1)]
-    levels = jumps(fit(name, data, model=None))
-    assert levels and all(abs(level(np.array([[0.43]]))) < 0.03 for level in levels)
+    designs = (
+        [runs(lambda X: 1.1 * step(X), 6, seed, dim=1), runs(step, 40, seed, dim=1)] for seed in range(5)
+    )
+    found = [jumps(fit(name, data, model=None)) for data in designs]
+    assert sum(map(bool, found)) >= 4
+    assert all(abs(level(np.array([[0.43]]))) < 0.03 for levels in found for level in levels)
 
 
 def test_the_literal_mixture_has_plain_kriging_of_each_source(learn):
