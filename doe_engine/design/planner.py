@@ -10,7 +10,7 @@ from doe_engine.design.allocation import next_choice
 from doe_engine.design.feasibility import success_chance
 from doe_engine.design.fitting import FittedOutput
 from doe_engine.design.goals import ANSWERS, Answer
-from doe_engine.design.initial import first_sizes
+from doe_engine.design.initial import fewest_results, first_sizes
 from doe_engine.design.learning import Fits, Learner, stream
 from doe_engine.design.memory import ErrorEstimate, Memory, Plan
 from doe_engine.design.problem import Array, Goal, History, Mask, Problem, Proposal
@@ -95,7 +95,7 @@ class Planner:
                 break
             selection.add(unrun[0], TARGET)
         results = self.models(history, memory).results
-        least = max(2, sizes[TARGET] // 2)
+        least = fewest_results(self._problem)
         ready = [name for name in self._problem.served if results(name).counts[TARGET] >= least]
         if not ready or (self._problem.goal and len(ready) < len(self._problem.served)):
             self._spread(selection, TARGET, selection.room, rng)

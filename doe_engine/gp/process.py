@@ -31,7 +31,8 @@ def jitter(count: int) -> float:
 
 def is_flat(y: Array) -> bool:
     """Whether results differ by rounding at most, and so say nothing of any hyperparameter."""
-    return bool(np.ptp(y) <= 1e-14 * np.abs(y).max())
+    low, high = y.min(), y.max()
+    return bool(high - low <= 1e-14 * max(-low, high))
 
 
 def process_variance(y: Array, misfit: float, freedom: int) -> float:

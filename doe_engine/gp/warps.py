@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 
-from doe_engine.gp.arrays import Array
+from doe_engine.gp.arrays import Array, Indices
 from doe_engine.gp.maps import AMPLITUDE, rate_prior
 from doe_engine.gp.prior import Prior
 
@@ -125,13 +126,19 @@ class Surface:
 
     def __init__(self, anchor: Array, pivot: int, terms: Sequence[Term]) -> None:
         self.anchor, self.pivot, self.terms = anchor, pivot, tuple(terms)
-        # Within half the cube's edge of the anchor, a term of any degree moves the surface about as far.
-        spreads = [_STRAY * 2.0 ** len(term) for term in ((), *terms)]
-        self.prior = Prior.of(0.0, spreads, -np.inf, np.inf, len(spreads), name="surface")
-        # Each monomial is a product of equally many columns of (z, 1).
         self.degree = max(map(len, terms), default=1)
-        ones = (len(anchor),) * self.degree
-        self._factors = np.array([(term + ones)[: self.degree] for term in ((), *terms)]).T
+
+    @cached_property
+    def prior(self) -> Prior:
+        # Within half the cube's edge of the anchor, a term of any degree moves the surface about as far.
+        spreads = [_STRAY * 2.0 ** len(term) for term in ((), *self.terms)]
+        return Prior.of(0.0, spreads, -np.inf, np.inf, len(spreads), name="surface")
+
+    @cached_property
+    def _factors(self) -> Indices:
+        """Each monomial is a product of equally many columns of (z, 1)."""
+        ones = (len(self.anchor),) * self.degree
+        return np.array([(term + ones)[: self.degree] for term in ((), *self.terms)]).T
 
     def features(self, X: Array) -> tuple[Array, Array]:
         """zₚ, and the columns that (b, w) multiply."""

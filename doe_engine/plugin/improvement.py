@@ -6,18 +6,18 @@ from functools import cached_property, lru_cache
 
 import numpy as np
 from scipy import optimize
-from scipy.special import erfcx, ndtr
 
 from doe_engine.gp.arrays import Array, Indices
 from doe_engine.plugin.derived import stencil
 from doe_engine.plugin.pareto import open_boxes, undominated
 from doe_engine.plugin.terms import SplitNormal, Terms
 
-_REFERENCE = 0.1  # Of an objective's range over the runs: how far past the front's ends a gain still counts.
-_TAIL = 8.0  # Beyond so many deviations a score grows as its logarithm, so that no gain rounds to zero.
+_REFERENCE = 0.1  # Of an objective's range along the front: how far past its ends a gain still counts.
+_TAIL = 1e6  # Beyond so many deviations a score grows as its logarithm, so that no gain rounds to zero.
 _PRECISION = 1e-7  # Of a term's spread. A search keeps so far inside a condition that is known exactly.
 _RADII = np.geomspace(1e-3, 0.3, 128)  # Of the points that are scattered around the front.
 _ITERATIONS = 12  # Of a local search. The next ask starts from the run that this one finds.
+_FIRST_STEP = 0.1  # Of the cube. SLSQP's first step is the loss's slope, and a whole one leaves the basin.
 _STEP = 1e-4  # Of central differences.
 _MOST_VALUES = 2**20  # Of points by boxes at a time.
 
@@ -33,21 +33,28 @@ class Improvement:
 
     With one objective that is the expected improvement, and until a run is allowed it is led by the
     probability of finding one. A pending run counts with its predicted terms. `boldness` multiplies the
-    objectives' deviations.
+    deviations. Terms have Student's tails: with a normal's, a model that is wrongly sure of all other places
+    would prefer a run beside the best one, however little that can gain.
     """
 
     def __init__(self, terms: Terms, pending: Array, boldness: float = 1.0) -> None:
-        self._terms, self._count, self._boldness = terms, terms.objectives, boldness
+        self._terms, self._count = terms, terms.objectives
         X, Y = terms.quantity.runs
         self._X = np.vstack([X, pending])
         self._known = known = np.vstack([Y, SplitNormal.of(terms.quantity, pending).median])
         self._front = front_rows(known, self._count)
+        # A pending run that is predicted to lead already seeks the bottom of the best basin.
+        self._boldness = 1.0 if (self._front >= len(X)).any() else boldness
         defined = np.ma.masked_invalid(np.vstack([known, np.full(known.shape[1], np.nan)]))
         spread = np.ma.filled(defined.max(axis=0) - defined.min(axis=0), 0)
         self._spread = np.where(spread > 0, spread, 1)
-        front = known[self._front, : self._count]
+        front, reach = known[self._front, : self._count], self._spread[: self._count]
         worst = front.max(axis=0) if len(front) else np.ma.filled(defined.max(axis=0), 0)[: self._count]
-        self._boxes = open_boxes(front, worst + _REFERENCE * self._spread[: self._count])
+        if terms.ends is not None and len(front):
+            whole = np.vstack([known[self._front], terms.ends])
+            whole = whole[front_rows(whole, self._count), : self._count]
+            worst, reach = whole.max(axis=0), np.maximum(np.ptp(whole, axis=0), _REFERENCE * reach)
+        self._boxes = open_boxes(front, worst + _REFERENCE * reach)
 
     def __call__(self, X: Array) -> Array:
         """Σ over the open boxes of Πⱼ E[(uⱼ − max(lⱼ, yⱼ))₊], times the probability of each condition."""
@@ -65,21 +72,21 @@ class Improvement:
         near = leaders[0] if self._count == 1 and len(leaders) else X[0]
         ends = np.array([self._descend(near, 1), self._descend(near, -1), self._descend(far, -1)])
         X = self._ranked(np.vstack([self._scattered(ends, rng)[::2], X[: len(pool)]]))
-        return self._ranked(np.vstack([ends, self._climb(np.vstack([ends, X[0]])), X]))
+        return self._ranked(np.vstack([ends, self._climb(np.vstack([ends, far, X[0]])), X]))
 
-    def extremes(self) -> Array:
-        """For each objective by itself, the point where it may be least, sought from the front's end."""
+    def extremes(self, caution: int) -> Array:
+        """For each objective by itself, the point where it is least, sought from the front's end."""
         ends = self._X[self._front[self._known[self._front, : self._count].argmin(axis=0)]].clip(0, 1)
-        return self._snapped(np.array([self._descend(end, -1, only) for only, end in enumerate(ends)]))
+        return self._snapped(np.array([self._descend(end, caution, only) for only, end in enumerate(ends)]))
 
     def _gain(self, X: Array) -> Array:
         belief, volumes = SplitNormal.of(self._terms.quantity, X), np.ones(1)
         for objective, (edges, lower, upper) in enumerate(self._edges):
             median, deviation = belief.median[:, [objective]], self._boldness * belief.below[:, [objective]]
-            reach = deviation * _expected_excess((edges - median) / deviation)
+            reach = deviation * _student((edges - median) / deviation)[1]
             reach[:, 0] = 0  # The first edge is −∞.
             volumes = volumes * (reach[:, upper] - reach[:, lower])
-        allowed = ndtr(_softened(belief.score[:, self._count :])).prod(axis=1)
+        allowed = _student(belief.score[:, self._count :] / self._boldness)[0].prod(axis=1)
         return np.asarray(np.fmax(volumes.sum(axis=1) * allowed, 0))
 
     @cached_property
@@ -105,7 +112,7 @@ class Improvement:
         """Lower `only` one objective, or all by the same share of their spreads, with no margin below zero.
 
         With a caution of 1, the margins count as a deviation worse than predicted. With −1, all terms count
-        as a deviation better.
+        as a deviation better, and with 0 as predicted.
         """
         lowered, dim = np.arange(len(self._spread)) < self._count, len(start)
 
@@ -121,7 +128,7 @@ class Improvement:
         first = room(tuple(start))[0] * lowered
         kept = ~lowered | (only is None) | (np.arange(len(lowered)) == only)
         found = optimize.minimize(
-            lambda v: (-v[-1], -np.eye(dim + 1)[-1]),
+            lambda v: (-_FIRST_STEP * v[-1], -_FIRST_STEP * np.eye(dim + 1)[-1]),
             np.append(start, 0),
             jac=True,
             method="SLSQP",
@@ -131,7 +138,7 @@ class Improvement:
                 "fun": lambda v: (room(tuple(v[:-1]))[0] - first - lowered * v[-1])[kept],
                 "jac": lambda v: np.column_stack([room(tuple(v[:-1]))[1], -1.0 * lowered])[kept],
             },
-            options={"maxiter": _ITERATIONS, "ftol": _PRECISION},
+            options={"maxiter": _ITERATIONS, "ftol": _FIRST_STEP * _PRECISION},
         )
         return np.where(np.isfinite(found.x[:-1]), found.x[:-1], start)
 
@@ -154,11 +161,14 @@ class Improvement:
 
 
 def _softened(z: Array) -> Array:
-    return np.asarray(np.maximum(z, -_TAIL - np.log1p(np.maximum(-_TAIL - z, 0))))
+    return np.asarray(np.maximum(z, -_TAIL * (1 + np.log(np.maximum(-z / _TAIL, 1)))))
 
 
-def _expected_excess(z: Array) -> Array:
-    """E[(z − N)₊] = zΦ(z) + φ(z), as z₊ + φ(z)(1 − |z|Φ(−|z|)/φ(z)), which loses no digits in the tail."""
-    size = -_softened(-abs(z))
-    mills = np.sqrt(np.pi / 2) * erfcx(size / np.sqrt(2))
-    return np.asarray(np.maximum(z, 0) + np.exp(-(size**2) / 2) / np.sqrt(2 * np.pi) * (1 - size * mills))
+def _student(z: Array) -> tuple[Array, Array]:
+    """P(T < z) and E[(z − T)₊], for Student's T of four degrees and variance one.
+
+    With r = √(2 + z²) and u = 1 + z/r they are u²(3 − u)/4 and ru²/4.
+    """
+    r = np.sqrt(2 + np.square(z := _softened(z)))
+    u = np.where(z < 0, 2 / (r + abs(z)), r + z) / r
+    return u * u * (3 - u) / 4, r * u * u / 4

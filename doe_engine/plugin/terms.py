@@ -33,6 +33,8 @@ class Terms:
     """How many of the entries are objectives."""
     snap: Callable[[Array], Array] = np.asarray
     """Moves points of the cube to whole integers and single choices."""
+    ends: Array | None = None
+    """Of a trade-off, the predicted terms (objectives, terms) where each objective by itself is least."""
 
     @classmethod
     def of(cls, posterior: Posterior, context: Context) -> Terms:

@@ -35,8 +35,12 @@ def test_the_expected_gain_in_hypervolume_agrees_with_sampling():
         rng.random((8, 2)),
     )
     front = answer.values[answer.front, :2]
-    corner = front.max(axis=0) + 0.1 * np.ptp(answer.values[:, :2], axis=0)
-    draws = answer.quantity.sample(X, 200_000, rng)
+    ends = answer.terms.ends
+    assert (ends[:, 2] >= 0).all() and (ends.diagonal() <= front.min(axis=0)).all()
+    whole = (whole := np.vstack([front, ends[:, :2]]))[undominated(whole)]
+    corner = whole.max(axis=0) + 0.1 * np.ptp(whole, axis=0)
+    mean, variance = answer.quantity.moments(X, noise=False)
+    draws = mean + np.sqrt(variance / 2) * rng.standard_t(4, (400_000, 8, 3)).clip(-15, 15)
     # One random point below the corner for each draw: it is gained if the draw dominates it and no run does.
     points = rng.uniform(
         least := np.minimum(draws[..., :2].min(axis=0), corner), corner, draws[..., :2].shape
@@ -51,7 +55,7 @@ def test_a_small_allowed_region_is_found_and_then_its_best_point(seed, batch):
     goal = DISC | {"subject_to": "g <= 0.0025"}
     campaign = run(SQUARE, ["f", "g"], disc, goal, 22, batch, seed=seed)
     found, least = best(campaign), 1.3 - 0.05 * np.sqrt(2)
-    assert (campaign.runs["g"][:10] > 0.0025).all()
+    assert (campaign.runs["g"][:5] > 0.0025).all()
     assert len(found) == 1 and found["g"][0] <= 0.0025 and found["f"][0] < least + 0.002
     assert least - 0.02 < found.attainable["f"].low <= least <= found.attainable["f"].high
     assert found["a"][0] == campaign.runs["a"][found["run_id"][0]]

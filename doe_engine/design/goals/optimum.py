@@ -61,7 +61,11 @@ class Optimum(Answer):
     def terms(self) -> Terms:
         runs = FieldRuns(self.quantity.runs.X[self.rows], self.values)
         quantity = replace(self.quantity, runs=runs, ids=self.quantity.ids[self.rows])
-        return Terms(quantity, self.goal.objectives, self._domain.snap)
+        terms = Terms(quantity, self.goal.objectives, self._domain.snap)
+        if terms.objectives == 1 or not len(self.front):
+            return terms
+        ends = Improvement(terms, runs.X[:0]).extremes(caution=0)
+        return replace(terms, ends=SplitNormal.of(quantity, ends).median)
 
     @property
     def noisy(self) -> bool:
@@ -79,7 +83,7 @@ class Optimum(Answer):
         improvement = Improvement(self.terms, self.nodes[0][:0])
         found = improvement.contenders(self.nodes[0], rng)
         if len(self.front):
-            found = np.vstack([improvement.extremes(), found])
+            found = np.vstack([improvement.extremes(caution=-1), found])
         X = np.vstack([runnable(self._domain, found)[: JOINT - even], self.nodes[0][:even]])
         return np.asarray(X[self.fitted.chances[TARGET](X) >= 1 / 2])
 

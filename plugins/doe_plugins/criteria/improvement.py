@@ -12,7 +12,7 @@ from doe_engine.plugin.terms import Terms
 
 HINTS = 96
 """The best contenders. The later runs of a batch are chosen among them too."""
-BOLDNESS = 1, 1 / 4
+BOLDNESS = 1, 1 / 16
 """Of alternate runs for one objective. The answer is a run, and expected improvement alone explores every
 basin before it makes the run at the bottom of the best one."""
 

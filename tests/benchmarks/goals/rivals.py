@@ -14,9 +14,12 @@ REACH = 5.0
 """In standard deviations, of the designs for an event that cover its tails."""
 
 
-def sequential(task, seed, ask, X=None):
-    """From a first design as large as the campaign's."""
-    X = hypercube(2 * task.dim + 6, task.dim, np.random.default_rng(seed)) if X is None else X
+def first_design(task, seed, few):
+    """Of either size that a campaign starts with."""
+    return hypercube((task.dim + 3) * (1 if few else 2), task.dim, np.random.default_rng(seed))
+
+
+def sequential(task, ask, X):
     Y, times = task.simulate(X), []
     while len(X) < task.budget:
         start = process_time()
@@ -26,7 +29,7 @@ def sequential(task, seed, ask, X=None):
     return X, Y, times
 
 
-def botorch(task, seed):
+def botorch(task, seed, few):
     """Log expected improvement with the limit, or of the hypervolume with the scorer's own reference point.
 
     It is told that there is no noise, and a known objective is given as a composite one.
@@ -63,17 +66,18 @@ def botorch(task, seed):
         bounds = torch.tensor([[0.0], [1.0]], dtype=X.dtype).expand(2, task.dim)
         return optimize_acqf(gain, bounds, q=1, num_restarts=8, raw_samples=256)[0].numpy()
 
-    return sequential(task, seed, ask)[1:]
+    return sequential(task, ask, first_design(task, seed, few))[1:]
 
 
-def egobox(task, seed, cautious):
+def egobox(task, seed, cautious, few):
     """Log expected improvement: within the limit's upper trust bound, or times its probability."""
     from egobox import ConstraintStrategy, Egor
 
     options = {"cstr_strategy": ConstraintStrategy.UTB} if cautious else {"cstr_infill": True}
     egor = Egor([[0.0, 1.0]] * task.dim, n_cstr=1, seed=seed, **options)
     # It takes an excess of 1e-4 for none, so the limit is moved by as much.
-    return sequential(task, seed, lambda X, Y: egor.suggest(X, Y + np.array([0, 1e-4])))[1:]
+    moved = np.array([0, 1e-4])
+    return sequential(task, lambda X, Y: egor.suggest(X, Y + moved), first_design(task, seed, few))[1:]
 
 
 def kriging(X, y, smoothness, start=None):
@@ -104,7 +108,7 @@ def ak_mcs(task, seed, smoothness):
         mean, std = model.predict(population, return_std=True)
         return population[np.argmin(abs(mean) / np.maximum(std, 1e-12))]
 
-    X, Y, times = sequential(task, seed, ask, 1.6 * stats.norm.ppf(hypercube(12, task.dim, rng)))
+    X, Y, times = sequential(task, ask, 1.6 * stats.norm.ppf(hypercube(12, task.dim, rng)))
     return truths.probability(task, kriging(X, Y[:, 0], smoothness, model.kernel_).predict), times
 
 
@@ -143,13 +147,19 @@ def emulator(task, seed, smoothness):
     return truths.annealed(log_likelihood, task.dim), []
 
 
+def from_both_designs(**peers):
+    return {
+        name + "_few" * few: partial(peer, few=few) for name, peer in peers.items() for few in (False, True)
+    }
+
+
 RIVALS = {
-    "optimum": {
-        "botorch": botorch,
-        "egobox_bound": partial(egobox, cautious=True),
-        "egobox_product": partial(egobox, cautious=False),
-    },
-    "front": {"botorch": botorch},
+    "optimum": from_both_designs(
+        botorch=botorch,
+        egobox_bound=partial(egobox, cautious=True),
+        egobox_product=partial(egobox, cautious=False),
+    ),
+    "front": from_both_designs(botorch=botorch),
     "probability": {
         "ak_mcs_gaussian": partial(ak_mcs, smoothness=np.inf),
         "ak_mcs_matern": partial(ak_mcs, smoothness=2.5),

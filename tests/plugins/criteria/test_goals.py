@@ -105,7 +105,7 @@ def test_expected_improvement_agrees_with_sampling():
     points = PLANE[:30]
     context = Context("y", float, runs, points, np.full(30, 1 / 30), pending=points[:0])
     belief = posterior.at(points)
-    draws = rng.normal(belief.mean, np.sqrt(belief.variance), (100_000, 30))
+    draws = belief.mean + np.sqrt(belief.variance / 2) * rng.standard_t(4, (100_000, 30))
     sampled = np.maximum(runs.y.min() - draws, 0).mean(axis=0)
     assert Minimize().scorer(posterior, context)(points, TARGET) == pytest.approx(
         sampled, abs=0.02 * sampled.max()

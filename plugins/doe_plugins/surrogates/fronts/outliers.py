@@ -22,6 +22,8 @@ def outlier_cost(runs: Runs, outliers: Mask) -> float:
     """
     y, count, sound = runs.y, int(outliers.sum()), runs.y[~outliers]
     choice = -betaln(count + 1, len(sound) + RUNS_PER_OUTLIER)
+    if not count:
+        return float(choice)
     scale = sound.std() or np.finfo(float).eps * (np.abs(y).max() or 1.0)
     tails = 2 * np.log(np.hypot(1, (y[outliers] - np.median(sound)) / scale)).sum()
     if runs.gradients is not None:  # An outlier's derivatives are as likely as any of the usual size.

@@ -13,7 +13,7 @@ from doe_engine.gp.kernels import Additive, Kernel, Modulated, Radial, Sum
 from doe_engine.gp.maps import Map, Scale, Stack
 from doe_engine.gp.prior import Prior
 from doe_engine.gp.profiles import PROFILES
-from doe_engine.gp.warps import Kink, Level, Ramp, Spot, Step, Stretch, Surface, Term
+from doe_engine.gp.warps import SHAPE, Kink, Level, Ramp, Spot, Step, Stretch, Surface, Term
 from doe_engine.plugin import Array, Parameters
 
 _recent = lru_cache(maxsize=64)  # About as many as the searches of one output have in hand.
@@ -95,6 +95,13 @@ def assemble(dim: int, profile: str, layout: Layout) -> tuple[Kernel, list[Prior
     return Sum(main, *terms) if terms else main, [part.prior for part in maps] + [
         part.prior for part in terms
     ]
+
+
+def parameter_count(dim: int, profile: str, part: Part) -> int:
+    """Without assembling a kernel, as most starts on few runs are too large to be tried."""
+    if part.surface:
+        return SHAPE + len(part.surface.terms) + 1
+    return len((_map(dim, part.kind, None) if part.kind in MAPS else _term(dim, profile, part.kind)).prior)
 
 
 @_recent

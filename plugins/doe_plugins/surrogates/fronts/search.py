@@ -66,14 +66,10 @@ class Search:
 
     def _try(self, parent: Candidate, move: Move) -> bool:
         """Fit the best of a move's starts. False if the move does not apply."""
-        room = max(
-            parent.structure.latent.observations.sum() / RUNS_PER_PARAMETER, len(parent.structure.theta)
-        )
-        starts = (
-            [start for start in move(parent) if len(start.theta) <= room]
-            if len(parent.y) >= _FEWEST_RUNS
-            else []
-        )
+        if len(parent.y) < _FEWEST_RUNS:
+            return False
+        room = max(parent.structure.latent.observations.sum() / RUNS_PER_PARAMETER, parent.structure.size)
+        starts = [start for start in move(parent) if start.size <= room]
         if not starts:
             return False
         if len(starts) > 1:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -17,11 +18,12 @@ from doe_engine.gp.process import Process
 from doe_engine.gp.warps import Bowl
 from doe_engine.plugin import Array, Parameters, Runs
 from doe_plugins.surrogates.fronts.outliers import outlier_cost
-from doe_plugins.surrogates.fronts.parts import KINDS, LOCATED, Part, assemble
+from doe_plugins.surrogates.fronts.parts import KINDS, LOCATED, Part, assemble, parameter_count
 from doe_plugins.surrogates.fronts.transform import BoxCox, Transform
 
 _ADDITION = 1.0  # The negative log prior odds of anything that is added to a stationary process.
 _PLACE = 2.0  # And those of a part with a place, as the best of several places is always tried.
+_OF_THE_RUNS = ("is_outlier", "sound", "transform", "latent")
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,6 +74,13 @@ class Structure:
     def _priors(self) -> list[Prior]:
         return self._assembly[1]
 
+    @property
+    def size(self) -> int:
+        """The length of θ."""
+        reports = self.runs.noise is not None or self.runs.gradients is not None
+        noise = self.process.noise if reports else _noise(self.dim, varying="noise_shape" in self.noise)
+        return sum(parameter_count(self.dim, self.profile, part) for part in self.parts) + len(noise.prior)
+
     @cached_property
     def theta(self) -> Array:
         own, noise = zip(self._priors, self.parts, strict=True), self.process.noise.prior
@@ -82,9 +91,14 @@ class Structure:
         """With these hyperparameters."""
         own = zip(self.parts, self._priors, spans(map(len, self._priors)), strict=True)
         parts = (Part(part.kind, prior.named(theta[at]), part.surface) for part, prior, at in own)
-        return replace(
-            self, parts=tuple(parts), noise=self.process.noise.prior.named(self.process.split(theta)[1])
-        )
+        noise = self.process.noise.prior.named(self.process.split(theta)[1])
+        return self._but(parts=tuple(parts), noise=noise)
+
+    def _but(self, **changes: Any) -> Structure:
+        """With other parts or noise, which leave the runs as the process sees them."""
+        changed = replace(self, **changes)
+        vars(changed).update({name: value for name, value in vars(self).items() if name in _OF_THE_RUNS})
+        return changed
 
     def span(self, part: Part) -> slice:
         """Where a part's hyperparameters lie in θ."""
@@ -114,18 +128,18 @@ class Structure:
 
     def edited(self, without: Iterable[Part] = (), *added: Part) -> Structure:
         kept = [part for part in self.parts if part not in without]
-        return replace(self, parts=tuple(sorted([*kept, *added], key=lambda part: KINDS.index(part.kind))))
+        return self._but(parts=tuple(sorted([*kept, *added], key=lambda part: KINDS.index(part.kind))))
 
     def zoomed(self, by: float) -> Structure:
         """With every latent distance multiplied by exp(by)."""
-        return replace(self, parts=tuple(_zoomed(part, by) for part in self.parts))
+        return self._but(parts=tuple(_zoomed(part, by) for part in self.parts))
 
     @property
     def log_nugget(self) -> float:
         return float(np.asarray(self.noise["log_nugget"]).item())
 
     def with_nugget(self, log_nugget: float) -> Structure:
-        return replace(self, noise={**self.noise, "log_nugget": log_nugget})
+        return self._but(noise={**self.noise, "log_nugget": log_nugget})
 
     def loosened(self, by: float = 0.0, log_nugget: float = NOISE_START) -> Structure:
         """With longer length scales and some noise: room for a new part that is not yet in its place."""
