@@ -119,6 +119,21 @@ def test_one_design_serves_outputs_of_any_scale():
     assert error(campaign, lambda X: 1e6 * np.sin(30 * X[:, 0]), 1, output="quick") < 1e-2
 
 
+def test_a_mistyped_result_is_named_where_the_runs_crowd_around_an_optimum():
+    def decibels(a, b):
+        return -20 * np.log10(np.hypot(1 - 1.6 * 25**a * 6**b, 2.5 * 5**a))
+
+    named = []
+    for seed in range(6):
+        near = 0.5 + np.geomspace(1e-4, 0.1, 10)[:, None] * np.random.default_rng(seed).normal(size=(10, 2))
+        X = np.vstack([spread(9, 2, seed), near])
+        campaign = fitted(X, decibels(*X.T), seed=seed)
+        campaign.tell(trial := campaign.ask()[0], decibels(*trial.inputs.values()))
+        campaign.add([[0.68, 0.39]], [decibels(0.68, 0.39) / 10])
+        named.append([suspect.id for suspect in campaign.model.suspects()] == [20])
+    assert all(named)
+
+
 @pytest.mark.parametrize("wild", [30, -1e6])
 def test_one_wild_result_does_no_harm_far_from_it(wild):
     def calm(X):

@@ -31,12 +31,14 @@ class Search:
 
     def __init__(self, start: Structure, rng: np.random.Generator, *, fitted: bool = True) -> None:
         self._rng = rng
-        self.best = next(self._strides(start, first=0))
+        self.best = unfitted = next(self._strides(start, first=0))
         if not fitted:
             return
         if any(map(is_thin, start.of("step"))):  # New runs may have fallen on the wrong side.
             start = min([start, *cut(self.best)], key=lambda structure: structure.value)
         self.best = self._follow(self._strides(start), bar=np.inf)
+        # A fit hides a wild result by shortening its length scales, so that is looked for before the fit too.
+        self._try(unfitted, flag_wild)
 
     def climb(self, count: int) -> Candidate:
         """Try so many moves that apply, or until a whole round of them has gained nothing."""
