@@ -31,7 +31,7 @@ def front_rows(values: Array, objectives: int) -> Indices:
 class Improvement:
     """The volume that a run is expected to add to what the allowed runs dominate, if it is allowed itself.
 
-    With one objective that is the expected improvement, and until a run is allowed it is led by the
+    With one objective that is the expected improvement, and until a run is allowed it is the
     probability of finding one. A pending run counts with its predicted terms. `boldness` multiplies the
     deviations. Terms have Student's tails: with a normal's, a model that is wrongly sure of all other places
     would prefer a run beside the best one, however little that can gain.
@@ -48,17 +48,10 @@ class Improvement:
         defined = np.ma.masked_invalid(np.vstack([known, np.full(known.shape[1], np.nan)]))
         spread = np.ma.filled(defined.max(axis=0) - defined.min(axis=0), 0)
         self._spread = np.where(spread > 0, spread, 1)
-        front, reach = known[self._front, : self._count], self._spread[: self._count]
-        worst = front.max(axis=0) if len(front) else np.ma.filled(defined.max(axis=0), 0)[: self._count]
-        if terms.ends is not None and len(front):
-            whole = np.vstack([known[self._front], terms.ends])
-            whole = whole[front_rows(whole, self._count), : self._count]
-            worst, reach = whole.max(axis=0), np.maximum(np.ptp(whole, axis=0), _REFERENCE * reach)
-        self._boxes = open_boxes(front, worst + _REFERENCE * reach)
 
     def __call__(self, X: Array) -> Array:
         """Σ over the open boxes of Πⱼ E[(uⱼ − max(lⱼ, yⱼ))₊], times the probability of each condition."""
-        step = max(1, _MOST_VALUES // len(self._boxes[0]))
+        step = max(1, _MOST_VALUES // (len(self._boxes[0]) if len(self._front) else 1))
         return np.concatenate([self._gain(X[at : at + step]) for at in range(0, max(len(X), 1), step)])
 
     def contenders(self, pool: Array, rng: np.random.Generator) -> Array:
@@ -80,14 +73,31 @@ class Improvement:
         return self._snapped(np.array([self._descend(end, caution, only) for only, end in enumerate(ends)]))
 
     def _gain(self, X: Array) -> Array:
-        belief, volumes = SplitNormal.of(self._terms.quantity, X), np.ones(1)
+        belief = SplitNormal.of(self._terms.quantity, X)
+        allowed = _student(belief.score[:, self._count :] / self._boldness)[0].prod(axis=1)
+        return np.asarray(np.fmax(self._volume(belief) * allowed, 0))
+
+    def _volume(self, belief: SplitNormal) -> Array:
+        """NaN where an objective has no value."""
+        if not len(self._front):  # The allowed points may all be worse than every run so far.
+            return np.asarray(1 + 0 * belief.median[:, : self._count].sum(axis=1))
+        volumes = np.ones(1)
         for objective, (edges, lower, upper) in enumerate(self._edges):
             median, deviation = belief.median[:, [objective]], self._boldness * belief.below[:, [objective]]
             reach = deviation * _student((edges - median) / deviation)[1]
             reach[:, 0] = 0  # The first edge is −∞.
             volumes = volumes * (reach[:, upper] - reach[:, lower])
-        allowed = _student(belief.score[:, self._count :] / self._boldness)[0].prod(axis=1)
-        return np.asarray(np.fmax(volumes.sum(axis=1) * allowed, 0))
+        return np.asarray(volumes.sum(axis=1))
+
+    @cached_property
+    def _boxes(self) -> tuple[Array, Array]:
+        """What no run dominates, up to a little past the ends that the front has or is predicted to have."""
+        whole = front = self._known[self._front]
+        if self._terms.ends is not None:
+            whole = np.vstack([front, self._terms.ends])
+        whole = whole[front_rows(whole, self._count), : self._count]
+        reach = np.maximum(np.ptp(whole, axis=0), _REFERENCE * self._spread[: self._count])
+        return open_boxes(front[:, : self._count], whole.max(axis=0) + _REFERENCE * reach)
 
     @cached_property
     def _edges(self) -> list[tuple[Array, Indices, Indices]]:
