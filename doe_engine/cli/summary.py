@@ -22,6 +22,7 @@ def summary(status: Status, store: Path) -> str:
         "Runs": [_counts(status.counts)],
         "Sources": sources if len(sources) > 1 else [],
         "Cost": [f"{status.spent:g}{budget}"],
+        "Answer's error": [] if status.answer_error is None else [f"{status.answer_error:.3g}"],
         "Estimated error": errors or ["not yet known"],
         "Latest failures": [f"run {run}: {' '.join(reason.split())}" for run, reason in status.failures],
         "State": [f"finished. {status.reason}" if status.done else "not finished"],

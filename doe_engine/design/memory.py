@@ -76,6 +76,8 @@ class Memory(Remembered):
     """In the order in which they were estimated."""
     curve: list[tuple[float, float]] = []
     """The cost spent, and the worst estimated error."""
+    answer_error: float | None = None
+    """Of the goal's answer. It takes as long to find as a run does to choose, so only a stop keeps it."""
     proven: float | None = None
     """The error that check runs have shown to be reached."""
     noisy: bool = False

@@ -150,7 +150,11 @@ class Planner:
     ) -> Memory:
         """The same for a goal's answer."""
         goal, wanted = self._problem.goal, self._problem.stop_error
-        if not goal or wanted is None or (answer := self.answer(goal, fits)).error > wanted:
+        if not goal or wanted is None:
+            return memory.but(answer_error=None)
+        answer = self.answer(goal, fits)
+        memory = memory.but(answer_error=answer.error)
+        if answer.error > wanted:
             return memory
         if stopping.is_checked(answer.served) and not answer.gap:
             return memory.but(proven=wanted)

@@ -89,7 +89,7 @@ class Ledger:
             return []
         settings.space.require_possible()
         new = resume(self.layout, records.rows, settings, target_named=target_named)
-        records.set_note("verdict", records.note("verdict") | {"reason": None})
+        records.set_note("verdict", records.note("verdict") | {"reason": None, "answer_error": None})
         for run, reason in new.withdrawn.items():
             requeued = reason == UNPAID and new.rows[run, ORIGIN] == FROM_QUEUE
             code = 0 if requeued else self.message_codes([reason])[0]
@@ -225,9 +225,8 @@ class Ledger:
         return self.records.message_codes([_storable(reason) for reason in reasons])
 
     def _forget_errors(self) -> None:
-        self.records.set_note(
-            "verdict", self.records.note("verdict") | {"errors": {}, "accuracy": {}, "reason": None}
-        )
+        forgotten: dict[str, object] = {"errors": {}, "accuracy": {}, "answer_error": None, "reason": None}
+        self.records.set_note("verdict", self.records.note("verdict") | forgotten)
 
     def _source(self, run: int) -> str:
         return str(self.layout.header.labels["run_source"][int(self.records.rows[run, SOURCE])])

@@ -169,6 +169,7 @@ class Planning:
             verdict = {"reason": proposal.reason, "basis": [rows + len(proposal.X), *withdrawn]}
         if memory != before.memory:
             verdict |= _error_note(memory.errors) | {"curve": list(map(list, memory.curve))}
+            verdict["answer_error"] = memory.answer_error
         self._note(**verdict)
         trials = hand_out(
             self._ledger, queued, origin, (before.settings.space.exact(proposal.X), proposal.sources)

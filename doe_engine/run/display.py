@@ -29,10 +29,13 @@ def describe(status: Status, running: int, slots: int) -> str:
     """Runs, cost, failures and the estimated error, in one line."""
     budget = "" if status.budget is None else f" of {status.budget:g}"
     error = f"{max(status.errors.values()):.3g}" if status.errors else "not yet known"
+    error = f"estimated error {error}"
+    if status.answer_error is not None:
+        error = f"answer's error {status.answer_error:.3g}"
     busy = f", {running} of {slots} workers busy" if running else ""
     return (
         f"{status.counts['done']} runs done, {status.counts['failed']} failed{busy}, "
-        f"cost {status.spent:g}{budget}, estimated error {error}"
+        f"cost {status.spent:g}{budget}, {error}"
     )
 
 

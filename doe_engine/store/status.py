@@ -44,6 +44,8 @@ class Status:
     """The latest estimate of each output's error, relative to its spread."""
     accuracy: dict[str, dict[str, Any]]
     """By output, that estimate with its interval, and what it rests on."""
+    answer_error: float | None
+    """Where a goal has a stop, the latest error of its answer, which is what the stop bounds."""
     curve: list[list[float]]
     """Pairs of the cost spent and the worst estimated error."""
     done: bool
@@ -84,6 +86,7 @@ def summarise(records: Records) -> Status:
         budget=budget,
         errors=verdict.get("errors", {}),
         accuracy=verdict.get("accuracy", {}),
+        answer_error=verdict.get("answer_error"),
         curve=verdict.get("curve", []),
         done=reason is not None and not counts["pending"],
         reason=reason,

@@ -8,8 +8,10 @@ from hypothesis.extra.numpy import arrays
 
 from doe_engine import Campaign, DoeError, Model
 from doe_engine.analysis import best
+from doe_engine.cli.summary import summary
 from doe_engine.plugin.improvement import Improvement
 from doe_engine.plugin.pareto import open_boxes, undominated
+from doe_engine.run.display import describe
 from doe_engine.spec.goals import parse_goal
 from tests.goals.studies import DISC, DISC_LEAST, SOURCES, SQUARE, disc, finish, given, run
 
@@ -59,6 +61,16 @@ def test_a_small_allowed_region_is_found_and_then_its_best_point(seed, batch):
     assert len(found) == 1 and found["g"][0] <= 0.0025 and found["f"][0] < least + 0.002
     assert least - 0.02 < found.attainable["f"].low <= least <= found.attainable["f"].high
     assert found["a"][0] == campaign.runs["a"][found["run_id"][0]]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_an_allowed_region_that_is_worse_than_every_run_so_far_is_found(seed):
+    goal = {"minimize": "a + b", "subject_to": "g >= 0.9"}
+    campaign = Campaign(SQUARE, ["g"], goal=goal, budget=8, seed=seed, surrogate="stationary")
+    X = 0.5 * np.random.default_rng(seed).random((8, 2))
+    campaign.add(X, X.prod(axis=1))
+    found = best(finish(campaign, lambda a, b: a * b))
+    assert found["a + b"] == pytest.approx([2 * np.sqrt(0.9)], abs=0.01)
 
 
 def test_conditions_that_nothing_meets_are_said_to_be_so():
@@ -149,6 +161,15 @@ def test_a_stop_bounds_what_is_left_to_gain_and_rests_on_check_runs(seed):
     found = best(campaign)
     assert campaign.accurate and campaign.spent < 40 and campaign.model.accuracy("g").checks >= 6
     assert found["f"][0] - DISC_LEAST < 0.01 * np.sqrt(1 / 6) and found.error <= 0.01
+    assert campaign.status.answer_error == pytest.approx(found.error, abs=1e-3)
+
+
+def test_the_status_shows_the_answers_error_until_the_goal_changes(tmp_path):
+    store = tmp_path / "c.zarr"
+    status = run(SQUARE, ["f", "g"], disc, DISC, 8, stop={"error": 1e-9}, store=store).status
+    assert f"Answer's error   {status.answer_error:.3g}\n" in summary(status, store)
+    assert describe(status, 0, 0).endswith(f"answer's error {status.answer_error:.3g}")
+    assert Campaign.open(store, goal={"minimize": "g"}).status.answer_error is None
 
 
 def test_a_campaign_changes_its_goal_and_keeps_its_runs(tmp_path):
