@@ -18,7 +18,8 @@ _PRECISION = 1e-7  # Of a term's spread. A search keeps so far inside a conditio
 _RADII = np.geomspace(1e-3, 0.3, 128)  # Of the points that are scattered around the front.
 _ITERATIONS = 12  # Of a local search. The next ask starts from the run that this one finds.
 _FIRST_STEP = 0.1  # Of the cube. SLSQP's first step is the loss's slope, and a whole one leaves the basin.
-_STEP = 1e-4  # Of central differences.
+_STEP = 1e-4  # Of central differences of the gain, whose tails magnify a variance's rounding.
+_FINE_STEP = 1e-5  # Of those of the terms. An optimum on a kink is found no closer than this.
 _MOST_VALUES = 2**20  # Of points by boxes at a time.
 
 
@@ -67,10 +68,11 @@ class Improvement:
         X = self._ranked(np.vstack([self._scattered(ends, rng)[::2], X[: len(pool)]]))
         return self._ranked(np.vstack([ends, self._climb(np.vstack([ends, far, X[0]])), X]))
 
-    def extremes(self, caution: int) -> Array:
+    def extremes(self, caution: int, iterations: int = _ITERATIONS) -> Array:
         """For each objective by itself, the point where it is least, sought from the front's end."""
         ends = self._X[self._front[self._known[self._front, : self._count].argmin(axis=0)]].clip(0, 1)
-        return self._snapped(np.array([self._descend(end, caution, only) for only, end in enumerate(ends)]))
+        found = [self._descend(end, caution, only, iterations) for only, end in enumerate(ends)]
+        return self._snapped(np.array(found))
 
     def _gain(self, X: Array) -> Array:
         belief = SplitNormal.of(self._terms.quantity, X)
@@ -118,7 +120,9 @@ class Improvement:
         steps = _RADII[:, None] * rng.standard_normal((len(_RADII), centres.shape[1]))
         return np.asarray(np.resize(centres, steps.shape) + steps)
 
-    def _descend(self, start: Array, caution: int, only: int | None = None) -> Array:
+    def _descend(
+        self, start: Array, caution: int, only: int | None = None, iterations: int = _ITERATIONS
+    ) -> Array:
         """Lower `only` one objective, or all by the same share of their spreads, with no margin below zero.
 
         With a caution of 1, the margins count as a deviation worse than predicted. With −1, all terms count
@@ -128,12 +132,12 @@ class Improvement:
 
         @lru_cache(maxsize=1)
         def room(x: tuple[float, ...]) -> tuple[Array, Array]:
-            points = np.vstack([x, stencil(np.array([x]), _STEP)])
+            points = np.vstack([x, stencil(np.array([x]), _FINE_STEP)])
             median, below, _ = SplitNormal.of(self._terms.quantity, self._terms.snap(points))
             shifts = np.where(lowered, max(-caution, 0), -caution) * below
             values = (np.where(lowered, -median, median) + shifts) / self._spread - _PRECISION
             up, down = (values := np.nan_to_num(values, nan=-1))[1:].reshape(2, dim, -1)
-            return values[0], (up - down).T / (2 * _STEP)
+            return values[0], (up - down).T / (2 * _FINE_STEP)
 
         first = room(tuple(start))[0] * lowered
         kept = ~lowered | (only is None) | (np.arange(len(lowered)) == only)
@@ -148,7 +152,7 @@ class Improvement:
                 "fun": lambda v: (room(tuple(v[:-1]))[0] - first - lowered * v[-1])[kept],
                 "jac": lambda v: np.column_stack([room(tuple(v[:-1]))[1], -1.0 * lowered])[kept],
             },
-            options={"maxiter": _ITERATIONS, "ftol": _FIRST_STEP * _PRECISION},
+            options={"maxiter": iterations, "ftol": _FIRST_STEP * _PRECISION},
         )
         return np.where(np.isfinite(found.x[:-1]), found.x[:-1], start)
 

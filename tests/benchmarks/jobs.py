@@ -12,6 +12,7 @@ import numpy as np
 from tests.benchmarks.campaigns import filled_campaign, new_campaign, spend
 from tests.benchmarks.cases import Case, relative_error
 from tests.benchmarks.landscapes import cheap_terrain, cliff, terrain
+from tests.benchmarks.simulators.plain import flowline
 from tests.benchmarks.stopwatch import Timing, peak_megabytes
 
 STATIONARY = {"surrogate": "stationary", "criterion": "imse"}
@@ -33,8 +34,8 @@ def error_of(predict, dim, function=terrain):
 
 
 def predictor(campaign):
-    def predict(X):
-        return tuple(campaign.predict(X))
+    def predict(X, std=True):
+        return tuple(campaign.predict(X)) if std else campaign.predict(X).mean
 
     return predict
 
@@ -67,6 +68,14 @@ def predicting(stopwatch, fit, dim, n, m):
     predict, X = fit(sample(dim, n), 0), points(m, dim, seed=2)
     predict(X[:8])
     return Timing(stopwatch(lambda: predict(X))[0], error_of(predict, dim))
+
+
+def predicting_flow(stopwatch, fit, n, m):
+    """Of a real simulator with five inputs: the mean alone, and with its deviation."""
+    X, Z = points(n, 5), points(m, 5, seed=2)
+    predict = fit([(X, flowline(X))], 0)
+    error = error_of(predict, 5, flowline)
+    return [Timing(stopwatch(partial(predict, Z, std))[0], error) for std in (False, True)]
 
 
 def campaigning(stopwatch, design, dim, n):

@@ -68,7 +68,7 @@ def sklearn(runs, seed, learn_from=None, noise=False):
     model.fit(X[:learn_from], y[:learn_from])
     if learn_from:
         model.set_params(kernel=model.kernel_, optimizer=None).fit(X, y)
-    return lambda Z: model.predict(Z, return_std=True)
+    return lambda Z, std=True: model.predict(Z, return_std=std)
 
 
 def smt_trained(model, *levels):

@@ -3,7 +3,7 @@
 A ratio is the other's time over the product's. A peer is stopped at `--patience` seconds, or at up to thirty
 times that if its target is still undecided; its time and the ratio are then lower bounds. Rows with no peer
 use the middle one of `--inputs`. In the fit rows every peer has a Matérn 5/2 kernel, and `stationary` chooses
-its own. In the predict rows it is given scikit-learn's.
+its own. In the predict rows it is given scikit-learn's. The default rows need the group `simulators`.
 """
 
 import argparse
@@ -91,11 +91,13 @@ class Rows:
 
     def default(self):
         fit, m = partial(peers.sklearn, learn_from=100), self._size(8192, 512)
-        for n in self._size([100, 300], [20]):
-            ours = measure_ours(jobs.predicting, jobs.product, self._dim, n, m)
-            theirs = self._peer(ours, 1, jobs.predicting, fit, self._dim, n, m)
-            work = f"The default's mean and std at {m:,} points, {n:,} runs, {self._dim} inputs"
-            race(work, ours, "scikit-learn", theirs, 1)
+        for n in self._size([100, 300, 1000], [20]):
+            ours, theirs = (measure_ours(jobs.predicting_flow, each, n, m) for each in (jobs.product, fit))
+            for at, (moments, least) in enumerate({"mean": 2, "mean and std": 1}.items()):
+                mine, other = (each if isinstance(each, Timing) else each[at] for each in (ours, theirs))
+                race(
+                    f"The default's {moments} at {m:,} points, {n:,} runs", mine, "scikit-learn", other, least
+                )
 
     def ask(self):
         for n in self._size([100, 300], [20]):

@@ -30,6 +30,9 @@ def declaration(task):
         return inputs, {"y0": {"axes": {"step": np.arange(len(task.measured))}}}, {"match": measured}
     if task.kind == "probability":
         return inputs, ["y0"], {"probability": "y0 > 0"}
+    if task.limits > 1:
+        outputs = {"y0": {}, "y1": {"axes": {"limit": list(map(str, range(task.limits)))}}}
+        return inputs, outputs, {"minimize": "y0", "subject_to": "max(y1) <= 0"}
     goal = {"minimize": ["y0", "y1"]} if task.kind == "front" else {"minimize": "y0", "subject_to": "y1 <= 0"}
     return inputs, {"y0": {"formula": task.known}, "y1": {}}, goal
 
@@ -48,9 +51,9 @@ def ours(task, seed, surrogate):
         (trial,) = campaign.ask()
         times.append(process_time() - start)
         y = task.simulate(np.array([list(trial.inputs.values())]))[0]
-        results = {"y0": y} if task.kind == "match" else {f"y{at}": value for at, value in enumerate(y)}
+        results = {"y0": y} if task.kind == "match" else {"y0": y[0], "y1": y[1:].squeeze()}
         campaign.tell(trial, {name: results[name] for name in campaign.settings.measured})
-    times, true = times[2 * task.dim + 6 :], truth(task)
+    times, true = times[2 * task.dim + 6 :], truth(task)  # After any first design.
     if task.kind == "probability":
         found = analysis.event_probability(campaign)
         return found.estimate, times, found.low <= true <= found.high

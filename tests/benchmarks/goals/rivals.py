@@ -52,7 +52,7 @@ def botorch(task, seed, few):
         learnt = Y[:, 1:] if task.known else Y
         model = SingleTaskGP(X, learnt, 1e-6 * learnt.var(dim=0).expand_as(learnt))
         fit_gpytorch_mll(ExactMarginalLogLikelihood(model.likelihood, model))
-        best = torch.where(Y[:, 1] >= 0, Y[:, 0], Y[:, 0].min()).max()
+        best = torch.where((Y[:, 1:] >= 0).all(dim=1), Y[:, 0], Y[:, 0].min()).max()
         if task.kind == "front":
             corner = -torch.tensor(truths.reference(truths.truth(task)))
             gain = qLogExpectedHypervolumeImprovement(model, corner, FastNondominatedPartitioning(corner, Y))
@@ -62,7 +62,8 @@ def botorch(task, seed, few):
                 model, best, objective=known, constraints=[lambda Z: -Z[..., 0]], eta=1e-4
             )
         else:
-            gain = LogConstrainedExpectedImprovement(model, best, 0, {1: (0, None)})
+            limits = dict.fromkeys(range(1, Y.shape[1]), (0, None))
+            gain = LogConstrainedExpectedImprovement(model, best, 0, limits)
         bounds = torch.tensor([[0.0], [1.0]], dtype=X.dtype).expand(2, task.dim)
         return optimize_acqf(gain, bounds, q=1, num_restarts=8, raw_samples=256)[0].numpy()
 
@@ -74,9 +75,9 @@ def egobox(task, seed, cautious, few):
     from egobox import ConstraintStrategy, Egor
 
     options = {"cstr_strategy": ConstraintStrategy.UTB} if cautious else {"cstr_infill": True}
-    egor = Egor([[0.0, 1.0]] * task.dim, n_cstr=1, seed=seed, **options)
+    egor = Egor([[0.0, 1.0]] * task.dim, n_cstr=task.limits, seed=seed, **options)
     # It takes an excess of 1e-4 for none, so the limit is moved by as much.
-    moved = np.array([0, 1e-4])
+    moved = np.append(0, np.full(task.limits, 1e-4))
     return sequential(task, lambda X, Y: egor.suggest(X, Y + moved), first_design(task, seed, few))[1:]
 
 

@@ -22,13 +22,17 @@ class Task:
     dim: int
     budget: int
     simulate: Callable
-    """Gives (n, outputs). An optimum's are an objective and a limit's excess, and an event's its margin."""
+    """Gives (n, outputs). An optimum's are an objective and each limit's excess, an event's its margin."""
     quick: Callable | None = None
     """The same numbers by a quicker way, for the truth alone."""
     known: str | None = None
     """An optimum's objective as a formula of x0, x1 and so on, where it is one."""
     std: float = 0.0
     """Of a calibration's measurements."""
+
+    @property
+    def limits(self):
+        return self.simulate(self.true_inputs[None]).shape[1] - 1
 
     @property
     def true_inputs(self):
@@ -59,12 +63,22 @@ def ladder(parts):
     return -20 * np.log10(abs(voltage + 50 * current) / 2)
 
 
+def worst(simulate):
+    """With only the largest excess, as from a solver that reduces its results itself."""
+
+    def reduced(X):
+        Y = simulate(X)
+        return np.column_stack([Y[:, 0], Y[:, 1:].max(axis=1)])
+
+    return reduced
+
+
 def rejection(gain):
-    """The least gain at 130 MHz, with a loss of at most 0.5 dB up to 80 MHz."""
+    """The least gain at 130 MHz, with a loss of at most 0.5 dB at each frequency up to 80 MHz."""
 
     def simulate(X):
         found = gain(PARTS * (0.8 + 0.4 * X))
-        return np.column_stack([found[:, STOPBAND], -0.5 - found[:, PASSBAND].min(axis=1)])
+        return np.column_stack([found[:, STOPBAND], -0.5 - found[:, PASSBAND]])
 
     return simulate
 
@@ -141,7 +155,7 @@ def bridge(depth, camber, chord, web):
     stress = arrays.truss.__wrapped__(depth, camber, chord, web, 300, 0.5)
     tops = depth + camber * np.sin(np.pi * (np.arange(arrays.PANELS) + 0.5) / arrays.PANELS)
     chords, webs = 4 * arrays.PANELS + np.hypot(4, np.diff(tops)).sum(), 2 * np.hypot(2, tops).sum()
-    return 7.85e-4 * (chord * chords + web * webs), np.abs(stress).max() / 160 - 1
+    return 7.85e-4 * (chord * chords + web * webs), *(np.abs(stress) / 160 - 1)
 
 
 @rows
@@ -179,8 +193,10 @@ TASKS = {
     task.name: task
     for task in (
         Task("frame", "optimum", 4, 24, frame, known=STEEL),
-        Task("rejection", "optimum", 5, 30, rejection(gains), rejection(ladder)),
-        Task("bridge", "optimum", 4, 26, bridge),
+        Task("rejection", "optimum", 5, 30, worst(rejection(gains)), rejection(ladder)),
+        Task("rejection_curve", "optimum", 5, 30, rejection(gains), rejection(ladder)),
+        Task("bridge", "optimum", 4, 26, worst(bridge)),
+        Task("bridge_bars", "optimum", 4, 26, bridge),
         Task("mirror", "optimum", 4, 40, mirror, mirror),
         Task("evaporator", "front", 3, 24, evaporator),
         Task("heater", "front", 3, 30, heater),

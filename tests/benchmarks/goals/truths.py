@@ -28,7 +28,7 @@ def optimum(task, simulate):
     run, bounds = cache(lambda *x: simulate(np.array([x]))[0]), [(0, 1)] * task.dim
     problem = {
         "bounds": bounds,
-        "constraints": optimize.NonlinearConstraint(lambda x: run(*x)[1], -np.inf, 0),
+        "constraints": optimize.NonlinearConstraint(lambda x: run(*x)[1:], -np.inf, 0),
     }
     ends = [
         optimize.minimize(lambda x: run(*x)[0], start, method="SLSQP", tol=1e-9, **problem).x
@@ -37,7 +37,7 @@ def optimum(task, simulate):
     options = {"popsize": 10, "maxiter": 250, "tol": 1e-7, "polish": False, "rng": 0}
     ends.append(optimize.differential_evolution(lambda x: run(*x)[0], **problem, **options).x)
     found = simulate(np.array(ends))
-    return found[found[:, 1] < 1e-7, 0].min()
+    return found[found[:, 1:].max(axis=1) < 1e-7, 0].min()
 
 
 def front(task, simulate):
@@ -108,10 +108,10 @@ FINDERS = {"optimum": optimum, "front": front, "probability": probability, "matc
 
 
 def miss(task, found):
-    """Of an optimum's or a front's results (n, 2), a probability, or a posterior's draws."""
+    """Of an optimum's or a front's results (n, outputs), a probability, or a posterior's draws."""
     true = truth(task)
     if task.kind == "optimum":
-        return float((found[found[:, 1] <= 0, 0].min(initial=np.inf) - true) / abs(true))
+        return float((found[(found[:, 1:] <= 0).all(axis=1), 0].min(initial=np.inf) - true) / abs(true))
     if task.kind == "front":
         return float(1 - hypervolume(found, reference(true)) / hypervolume(true, reference(true)))
     if task.kind == "probability":
