@@ -23,6 +23,7 @@ REPLICATES = 8
 """Independent scramblings of the Sobol sequence, whose scatter measures the error of integration."""
 SAMPLES = 1024
 """Base points of each scrambling."""
+_WIDE = 64  # Values behind each point. A formula of more takes a quarter of the points, as each is slow.
 DRAWS = 100
 ANCHORS = 256
 
@@ -75,12 +76,14 @@ def sobol_indices(study: Study, output: str | None = None, *, seed: int = 0) -> 
         whole = dict.fromkeys(space.varying, Index(1.0, 1.0, 1.0))
         return Sensitivity(model.output_name(output), whole, whole)
 
+    samples = SAMPLES // 4 if model.quantity(output).width > _WIDE else SAMPLES
+
     def mean(X: Array) -> Array:
         return posterior.at(X).mean[None]
 
     with one_thread():
-        replicates = np.concatenate([_indices(mean, space, rng) for _ in range(REPLICATES)])
-        central, *drawn = _indices(_surfaces(posterior, space, rng), space, rng)
+        replicates = np.concatenate([_indices(mean, space, samples, rng) for _ in range(REPLICATES)])
+        central, *drawn = _indices(_surfaces(posterior, space, rng), space, samples, rng)
     estimate, tail = replicates.mean(axis=0), (1 - LEVEL) / 2
     margin = stats.t.isf(tail, REPLICATES - 1) * stats.sem(replicates)
     below, above = np.quantile(drawn - central, [tail, 1 - tail], axis=0)
@@ -95,17 +98,19 @@ def sobol_indices(study: Study, output: str | None = None, *, seed: int = 0) -> 
     return Sensitivity(model.output_name(output), first_order, total)
 
 
-def _indices(functions: Callable[[Array], Array], space: Space, rng: np.random.Generator) -> Array:
+def _indices(
+    functions: Callable[[Array], Array], space: Space, samples: int, rng: np.random.Generator
+) -> Array:
     """Of k functions, given as a map from points (m, d) to (k, m). Shape (k, 2 orders, inputs)."""
     if space.constraints or space.candidates is not None:
-        return allowed_indices(functions, space, SAMPLES, rng)
+        return allowed_indices(functions, space, samples, rng)
     count = len(space.varying)
 
     def evaluate(shares: Array) -> Array:
         blocks = np.array_split(shares.T, math.ceil(shares.shape[1] / BLOCK))
         return np.hstack([functions(space.from_uniform(block)) for block in blocks])
 
-    found = stats.sobol_indices(func=evaluate, n=SAMPLES, dists=[stats.uniform()] * count, rng=rng)
+    found = stats.sobol_indices(func=evaluate, n=samples, dists=[stats.uniform()] * count, rng=rng)
     return np.reshape([found.first_order, found.total_order], (2, -1, count)).swapaxes(0, 1)
 
 
