@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import json
 import zlib
 from dataclasses import replace
@@ -59,13 +60,14 @@ class Learner:
 
     def __init__(self, problem: Problem) -> None:
         self.problem = problem
-        self._learnt: dict[str, tuple[object, Parameters]] = {}
+        self.learnt: dict[str, tuple[str, Parameters]] = {}
+        """By output, a digest of what it last learnt from, and what it learnt. Another process can use it."""
         self._latest: tuple[object, FieldPosterior] | None = None
 
     def learn(self, results: Results, state: OutputState) -> OutputState:
         """The state once it has learnt from all these results."""
-        output, key = results.output, _key(results, state.parameters)
-        learnt = self._learnt.get(output.name)
+        output, text = results.output, json.dumps(_key(results, state.parameters), default=bytes.hex)
+        key, learnt = hashlib.sha256(text.encode()).hexdigest(), self.learnt.get(output.name)
         if not learnt or learnt[0] != key:
             rng, plugin = stream(self.problem.seed, sum(results.counts), "learn"), self.problem.surrogate
             with one_thread():
@@ -74,7 +76,7 @@ class Learner:
                     parameters = output.model.learn(data, state.parameters, rng)
                 else:
                     parameters = plugin.learn(results.data, state.parameters, rng)
-            learnt = self._learnt[output.name] = key, _as_stored(parameters, output.model or plugin)
+            learnt = self.learnt[output.name] = key, _as_stored(parameters, output.model or plugin)
         return state.but(parameters=learnt[1], counts=results.counts)
 
     def fit(self, results: Results, state: OutputState) -> FieldPosterior:

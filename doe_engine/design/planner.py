@@ -29,6 +29,7 @@ _POOL, _FILLED = 1024, 128  # A space-filling design takes the best few of an ev
 class Planner:
     def __init__(self, problem: Problem) -> None:
         self._problem, self._learner = problem, Learner(problem)
+        self.learnt = self._learner.learnt
 
     def models(self, history: History, memory: Memory, *, saved: bool = False) -> Fits:
         """Learnt from every result, or as they were when check runs proved them or when they were `saved`."""
@@ -209,6 +210,7 @@ class Planner:
         """Fill the selection by the criterion, and return further runs for the next asks.
 
         Where a source has many results, one more changes little, and choosing ahead saves most fits.
+        A goal rests on the target's few latest results however many there are, so its runs wait for them.
         """
         problem, history = self._problem, selection.history
         acquisition = Acquisition(problem, history, outputs, fits, rng)
@@ -218,7 +220,7 @@ class Planner:
             history.sources[~history.pending & ~history.failed], minlength=len(problem.costs)
         )
         spare = (counts * _AHEAD).astype(int) - np.bincount(selection.sources, minlength=len(counts))
-        spare[TARGET] = spare[TARGET] // 2 * (counts[TARGET] >= _SLOW_FIT)
+        spare[TARGET] = spare[TARGET] // 2 * (counts[TARGET] >= _SLOW_FIT and not problem.goal)
         ahead = Selection(problem, selection.history, 0, selection.usable & (problem.domain.finite is None))
         while not selection.room and len(ahead) < _MOST_AHEAD and spare[ahead.usable].max(initial=0) > 0:
             choice = next_choice(acquisition, ahead.usable)

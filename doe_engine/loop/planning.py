@@ -124,7 +124,10 @@ class Planning:
             return self._model[1]
 
     def assess(self) -> dict[str, float]:
-        """Estimate the errors afresh, and store them with the reason for stopping, if there is one."""
+        """Estimate the errors afresh, and store them with the reason for stopping, if there is one.
+
+        What was learnt for that is stored too, or each later command would learn from the same runs again.
+        """
         with self._ledger.current():
             now, rests_on = self._snapshot(), basis(self._records.rows)
             excluded = excluded_ids(self._records.rows)
@@ -133,6 +136,8 @@ class Planning:
         with self._ledger.current():
             if self._ledger.settings is now.settings and excluded == excluded_ids(self._records.rows):
                 self._note(**_error_note(errors), **({"reason": reason, "basis": rests_on} if reason else {}))
+                learnt = {str(self._fingerprint): now.planner.learnt}
+                self._records.set_note("planner", self._records.note("planner") | {"learnt": learnt})
         return {name: error.estimate for name, error in errors.items()}
 
     def _snapshot(self, queued: Indices | None = None) -> Snapshot:
@@ -142,6 +147,8 @@ class Planning:
             self._fingerprint = _fingerprint(layout.settings)
             self._layout = layout
         note = self._records.note("planner")
+        for name, learnt in note.get("learnt", {}).get(str(self._fingerprint), {}).items():
+            self._planner.learnt.setdefault(name, learnt)
         memory = Memory.read(note.get("memory", {}))
         # What the planner learnt rests on every run that taught it then.
         shrunk = not set(excluded_ids(self._records.rows)) <= set(note.get("excluded", ()))

@@ -164,6 +164,17 @@ def test_a_stop_bounds_what_is_left_to_gain_and_rests_on_check_runs(seed):
     assert campaign.status.answer_error == pytest.approx(found.error, abs=1e-3)
 
 
+def test_each_run_knows_the_last_result_however_many_there_are():
+    def second_run(first_result):
+        campaign = Campaign(SQUARE, goal={"minimize": "y"}, surrogate="stationary")
+        X = np.random.default_rng(0).random((400, 2))
+        campaign.add(X, np.sin(20 * X).sum(axis=1))
+        campaign.tell(campaign.ask()[0], first_result)
+        return campaign.ask()[0].inputs
+
+    assert second_run(-2.1) != second_run(-1.5)
+
+
 def test_the_status_shows_the_answers_error_until_the_goal_changes(tmp_path):
     store = tmp_path / "c.zarr"
     status = run(SQUARE, ["f", "g"], disc, DISC, 8, stop={"error": 1e-9}, store=store).status

@@ -295,6 +295,16 @@ def test_a_long_campaign_learns_in_few_of_its_asks(monkeypatch):
     assert 1 <= len(lessons) <= 8
 
 
+def test_a_finished_campaign_is_not_learnt_again_until_its_runs_change(tmp_path, monkeypatch):
+    first, points = make(budget=14, store=tmp_path / "c.zarr"), np.random.default_rng(0).random((5, 2))
+    finish(first, batch=2)
+    expected, lessons, learn = first.predict(points).mean, [], Stationary.learn
+    monkeypatch.setattr(Stationary, "learn", lambda *arguments: lessons.append(1) or learn(*arguments))
+    assert np.array_equal(Campaign.open(first.store).predict(points).mean, expected) and not lessons
+    first.add(points, smooth(*points.T))
+    assert not np.array_equal(Campaign.open(first.store).predict(points).mean, expected) and lessons
+
+
 def test_threads_that_share_a_campaign_spend_the_budget_exactly():
     campaign = make(budget=16)
     with ThreadPoolExecutor(4) as pool:
