@@ -17,6 +17,9 @@ _TAIL = 1e6  # Beyond so many deviations a score grows as its logarithm, so that
 _PRECISION = 1e-7  # Of a term's spread. A search keeps so far inside a condition that is known exactly.
 _RADII = np.geomspace(1e-3, 0.3, 128)  # Of the points that are scattered around the front.
 _ITERATIONS = 12  # Of a local search. The next ask starts from the run that this one finds.
+_THOROUGH = 100  # The iterations of a search for an answer, which no later search takes further.
+_LUCK = 1, 3  # Deviations, on either side of a 95% interval's two.
+_WAY = np.linspace(0, 1, 13)[1:]  # From one of those optima to the next.
 _FIRST_STEP = 0.1  # Of the cube. SLSQP's first step is the loss's slope, and a whole one leaves the basin.
 _STEP = 1e-4  # Of central differences of the gain, whose tails magnify a variance's rounding.
 _FINE_STEP = 1e-5  # Of those of the terms. An optimum on a kink is found no closer than this.
@@ -68,11 +71,24 @@ class Improvement:
         X = self._ranked(np.vstack([self._scattered(ends, rng)[::2], X[: len(pool)]]))
         return self._ranked(np.vstack([ends, self._climb(np.vstack([ends, far, X[0]])), X]))
 
-    def extremes(self, caution: int, iterations: int = _ITERATIONS) -> Array:
+    def extremes(self, caution: int = 0, iterations: int = _ITERATIONS) -> Array:
         """For each objective by itself, the point where it is least, sought from the front's end."""
-        ends = self._X[self._front[self._known[self._front, : self._count].argmin(axis=0)]].clip(0, 1)
-        found = [self._descend(end, caution, only, iterations) for only, end in enumerate(ends)]
+        found = [self._descend(end, caution, only, iterations) for only, end in enumerate(self._ends)]
         return self._snapped(np.array(found))
+
+    def prospects(self) -> Array:
+        """Points on the way from the front's ends to where each objective would be least with more luck.
+
+        An interval's far end lies among them, at whatever number of deviations it reaches.
+        """
+        path = np.array([self._ends, *(self.extremes(-luck, _THOROUGH) for luck in _LUCK)])
+        points = path[:-1] + _WAY[:, None, None, None] * np.diff(path, axis=0)
+        return self._snapped(points.reshape(-1, path.shape[-1]))
+
+    @property
+    def _ends(self) -> Array:
+        rows = self._front[self._known[self._front, : self._count].argmin(axis=0)]
+        return np.asarray(self._X[rows].clip(0, 1))
 
     def _gain(self, X: Array) -> Array:
         belief = SplitNormal.of(self._terms.quantity, X)

@@ -66,7 +66,7 @@ def fitting(stopwatch, fit, dim, *sizes):
 
 def predicting(stopwatch, fit, dim, n, m):
     predict, X = fit(sample(dim, n), 0), points(m, dim, seed=2)
-    predict(X[:8])
+    predict(X)  # At full size, since a process is slow to touch that much memory for the first time.
     return Timing(stopwatch(lambda: predict(X))[0], error_of(predict, dim))
 
 
@@ -75,6 +75,7 @@ def predicting_flow(stopwatch, fit, n, m):
     X, Z = points(n, 5), points(m, 5, seed=2)
     predict = fit([(X, flowline(X))], 0)
     error = error_of(predict, 5, flowline)
+    predict(Z)
     return [Timing(stopwatch(partial(predict, Z, std))[0], error) for std in (False, True)]
 
 

@@ -73,6 +73,19 @@ def test_an_allowed_region_that_is_worse_than_every_run_so_far_is_found(seed):
     assert found["a + b"] == pytest.approx([2 * np.sqrt(0.9)], abs=0.01)
 
 
+def test_the_interval_reaches_as_far_as_draws_of_the_model_on_a_fine_grid_do():
+    grid, reaches = np.stack(np.meshgrid(*[np.linspace(0, 1, 25)] * 2), axis=-1).reshape(-1, 2), []
+    for seed in range(5):
+        goal = {"minimize": "a + b", "subject_to": "g >= 0.4"}
+        campaign = run(SQUARE, ["g"], lambda a, b: np.sin(2 * a * b) ** 2, goal, 9, seed=seed)
+        answer, found = campaign.model.answer(campaign.settings.goal), best(campaign).attainable["a + b"]
+        points = np.vstack([grid, 0.49 + 0.2 * grid])
+        draws = answer.quantity.sample(points, 1000, np.random.default_rng(0))
+        low = np.quantile(np.where(draws[..., 1] >= 0, draws[..., 0], found.high).min(axis=1), 0.025)
+        reaches.append((found.high - found.low) / (found.high - low))
+    assert 0.8 < np.median(reaches) < 1.25, reaches
+
+
 def test_conditions_that_nothing_meets_are_said_to_be_so():
     found = best(run(SQUARE, ["f", "g"], disc, DISC | {"subject_to": "g <= -1"}, 13))
     assert len(found) == 0 and found.error == 1

@@ -23,7 +23,6 @@ from doe_engine.plugin.terms import SplitNormal, Terms
 ASSURANCE = 0.95
 """With noise, a run is allowed once the model gives each condition this probability."""
 _POOL = 512  # The even sample that searches start from.
-_ITERATIONS = 100  # Of the search for the interval's far end, which no later search takes further.
 _CLEAR_NOISE = 0.02  # Of the results' spread. Less may be a fit's rounding of an exact solver's kink.
 
 
@@ -65,7 +64,7 @@ class Optimum(Answer):
         terms = Terms(quantity, self.goal.objectives, self._domain.snap)
         if terms.objectives == 1 or not len(self.front):
             return terms
-        ends = Improvement(terms, runs.X[:0]).extremes(caution=0)
+        ends = Improvement(terms, runs.X[:0]).extremes()
         return replace(terms, ends=SplitNormal.of(quantity, ends).median)
 
     @property
@@ -84,7 +83,7 @@ class Optimum(Answer):
         improvement = Improvement(self.terms, self.nodes[0][:0])
         found = improvement.contenders(self.nodes[0], rng)
         if len(self.front):
-            found = np.vstack([improvement.extremes(-1, _ITERATIONS), found])
+            found = np.vstack([improvement.prospects(), found])
         X = np.vstack([runnable(self._domain, found)[: JOINT - even], self.nodes[0][:even]])
         return np.asarray(X[self.fitted.chances[TARGET](X) >= 1 / 2])
 
