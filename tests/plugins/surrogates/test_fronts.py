@@ -90,9 +90,8 @@ def test_a_small_front_beside_a_large_one_is_named_with_its_own_width():
     def response(a, b):
         return 2 * np.arctan(30 * (a + 0.5 * b - 0.5)) + 0.8 * np.tanh(20 * (a - 0.4 * b - 0.55))
 
-    found = (driven(response, 50, batch=2, seed=seed).explain().fronts for seed in range(7))
-    widths = [sorted(front.widths["a"] for front in fronts) for fronts in found]
-    assert np.median(widths, axis=0) == pytest.approx([0.075, 0.1], rel=0.3)
+    fronts = driven(response, 50, batch=2).explain().fronts
+    assert sorted(front.widths["a"] for front in fronts) == pytest.approx([0.075, 0.1], rel=0.3)
 
 
 def test_exploring_goes_on_while_everything_is_flat():

@@ -21,7 +21,7 @@ STEEPNESS = 3.0
 """A front is at least this many times as steep as the response's usual slope."""
 _LEAST_CHANGE = 0.1  # Across a front, over the response's standard deviation.
 _REACH = 4  # In fitted widths, to either side of a front.
-_OFFSETS = np.linspace(-_REACH, _REACH, 8 * _REACH + 1)
+_OFFSETS = np.linspace(-_REACH, _REACH, 32 * _REACH + 1)  # A fitted width may be several true ones.
 _EDGE = 1 / np.cosh(1) ** 2  # The slope of tanh(t) at t = ±1, over its steepest.
 _WORDS = {
     "stretch": "stretched inputs",
