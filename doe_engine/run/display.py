@@ -28,10 +28,12 @@ NO_READER = (OSError, SystemExit)
 def describe(status: Status, running: int, slots: int) -> str:
     """Runs, cost, failures and the estimated error, in one line."""
     budget = "" if status.budget is None else f" of {status.budget:g}"
-    error = f"{max(status.errors.values()):.3g}" if status.errors else "not yet known"
-    error = f"estimated error {error}"
     if status.answer_error is not None:
         error = f"answer's error {status.answer_error:.3g}"
+    elif status.errors:
+        error = f"estimated error {max(status.errors.values()):.3g}"
+    else:
+        error = "estimated error not yet known"
     busy = f", {running} of {slots} workers busy" if running else ""
     return (
         f"{status.counts['done']} runs done, {status.counts['failed']} failed{busy}, "

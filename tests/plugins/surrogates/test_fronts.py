@@ -13,7 +13,10 @@ from doe_engine.gp.stationary import stationary_process
 from doe_engine.gp.warps import Surface
 from doe_engine.plugin import Runs
 from doe_plugins.surrogates.fronts import Fronts
+from doe_plugins.surrogates.fronts.moves import MOVES
+from doe_plugins.surrogates.fronts.search import Search
 from doe_plugins.surrogates.fronts.sides import consistent_draws, monomials, separate, separate_all
+from doe_plugins.surrogates.fronts.structure import Structure
 from doe_plugins.surrogates.stationary import Stationary
 
 SQUARE = {"a": (0, 1), "b": (0, 1)}
@@ -92,6 +95,15 @@ def test_a_small_front_beside_a_large_one_is_named_with_its_own_width():
 
     fronts = driven(response, 50, batch=2).explain().fronts
     assert sorted(front.widths["a"] for front in fronts) == pytest.approx([0.075, 0.1], rel=0.3)
+
+
+@pytest.mark.parametrize("noise", [None, np.full(40, 1e-4)])
+def test_a_structures_size_is_the_length_of_its_parameters(noise):
+    runs = Runs(TEST[:40], RESPONSES["front"](*TEST[:40].T), noise)
+    parent = Search(Structure(runs), np.random.default_rng(0)).climb(len(MOVES))
+    starts = [start for move in MOVES for start in move(parent)]
+    assert len({part.kind for start in starts for part in start.parts}) > 5
+    assert [start.size for start in starts] == [len(start.theta) for start in starts]
 
 
 def test_exploring_goes_on_while_everything_is_flat():
